@@ -1,0 +1,164 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import pLimit from 'p-limit';
+import { valueAt } from '../resources/json.ts';
+import { apiVersionOf, kindKey, type ObjectRef, objectKey } from '../resources/manifest.ts';
+import type { ObjectMeta } from '../resources/meta.ts';
+import { applyObject } from './apply.ts';
+import { addressOf, type Cluster } from './cluster.ts';
+import type { ApiResource } from './discovery.ts';
+import { appliedAs, hasMoved, survey } from './drift.ts';
+import { hasCode } from './errors.ts';
+import { failureFrom, waiting } from './failure.ts';
+import type { Entry } from './inventory.ts';
+import { CRD, inStages } from './stages.ts';
+import { redactorFor, type Wanted } from './wanted.ts';
+
+const CONCURRENCY = 8;
+const ESTABLISH_TIMEOUT_MS = 10_000;
+/** How long a server may go on validating against a CRD's previous schema. */
+const SCHEMA_LAG_MS = 500;
+
+export interface ApplyPlan {
+  owner: string;
+  wanted: Wanted[];
+  parallel: boolean;
+  /** Asked before each object. Once it says no, the rest is left for later. */
+  proceed(): Promise<boolean>;
+}
+
+export interface ApplyReport {
+  /** Whether every object has been tried. */
+  finished: boolean;
+  /** Objects that had drifted from an unchanged manifest. */
+  repaired: ObjectRef[];
+}
+
+interface Step {
+  wanted: Wanted;
+  entry: Entry;
+  seen?: ObjectMeta;
+}
+
+class Run {
+  readonly repaired: ObjectRef[] = [];
+  wrote = false;
+  /** Kinds whose CRD this run wrote, and when. */
+  readonly defined = new Map<string, number>();
+  readonly #cluster: Cluster;
+  readonly #plan: ApplyPlan;
+
+  constructor(cluster: Cluster, plan: ApplyPlan) {
+    this.#cluster = cluster;
+    this.#plan = plan;
+  }
+
+  /** Returns false if it was told to stop. */
+  async sweep(steps: Step[]): Promise<boolean> {
+    const { parallel, proceed } = this.#plan;
+    const limit = pLimit(parallel ? CONCURRENCY : 1);
+    const errors: unknown[] = [];
+    let finished = true;
+    for (const stage of parallel ? inStages(steps, ({ entry }) => entry) : [steps]) {
+      // Errors are collected, not thrown, so that no write is still under way after the return.
+      await limit.map(stage, async (step) => {
+        try {
+          finished &&= errors.length === 0;
+          if (finished && (await proceed())) await this.#take(step);
+          else finished = false;
+        } catch (error) {
+          errors.push(error);
+        }
+      });
+    }
+    if (errors.length > 0) throw errors[0];
+    return finished;
+  }
+
+  async #take({ wanted, entry, seen }: Step): Promise<void> {
+    const { owner, wanted: all } = this.#plan;
+    const appliedBefore = entry.applied?.digest === wanted.digest;
+    let resource: ApiResource | undefined;
+    try {
+      resource = await this.#locate(entry);
+      if (!resource) {
+        const message = `the cluster does not serve ${entry.kind} in ${apiVersionOf(entry)} yet`;
+        entry.failure = waiting('KindNotServed', message);
+        return;
+      }
+      const address = addressOf(resource, entry);
+      const outcome = await applyObject(this.#cluster, {
+        address,
+        wanted,
+        owner,
+        appliedBefore,
+        seen,
+      });
+      if ('failure' in outcome) {
+        entry.failure = outcome.failure;
+        return;
+      }
+      entry.failure = undefined;
+      entry.applied = appliedAs(wanted.digest, resource, outcome.live);
+      if (outcome.wrote) this.#noteWrite(wanted, appliedBefore);
+    } catch (error) {
+      // While an object's whole API is down, the last that was known of it stands.
+      if (appliedBefore && !resource && hasCode(error, 503)) return;
+      entry.failure = failureFrom(error, redactorFor(all, wanted));
+    }
+  }
+
+  #noteWrite({ ref, body }: Wanted, appliedBefore: boolean): void {
+    this.wrote = true;
+    if (appliedBefore) this.repaired.push(ref);
+    if (kindKey(ref) !== CRD) return;
+    const kind = `${valueAt(body, 'spec', 'group')}/${valueAt(body, 'spec', 'names', 'kind')}`;
+    this.defined.set(kind, Date.now());
+  }
+
+  /** Waits for a kind only if this run has just written its CRD. */
+  async #locate(ref: ObjectRef): Promise<ApiResource | undefined> {
+    const { discovery } = this.#cluster;
+    const definedAt = this.defined.get(kindKey(ref));
+    let resource = await discovery.find(ref);
+    if (resource || definedAt === undefined) return resource;
+    do {
+      await sleep(50);
+      discovery.forget(ref);
+      resource = await discovery.find(ref);
+    } while (!resource && Date.now() < definedAt + ESTABLISH_TIMEOUT_MS);
+    return resource;
+  }
+}
+
+/**
+ * Applies what is new, changed or drifted, and records each result on its inventory entry as it
+ * goes, so that progress survives a throw. Entries that already have a failure count as tried.
+ */
+export async function applyAll(
+  cluster: Cluster,
+  inventory: Entry[],
+  plan: ApplyPlan,
+): Promise<ApplyReport> {
+  const entries = new Map(inventory.map((entry) => [objectKey(entry), entry]));
+  const live = await survey(cluster, inventory);
+  const due = plan.wanted.flatMap((wanted): Step[] => {
+    const entry = entries.get(objectKey(wanted.ref));
+    if (!entry) throw new Error(`${objectKey(wanted.ref)} was not recorded before being applied`);
+    const { applied, failure, once } = entry;
+    if (failure || (applied && once)) return [];
+    const seen = live.get(entry);
+    const current = applied?.digest === wanted.digest && !hasMoved(applied, seen, plan.owner);
+    return current ? [] : [{ wanted, entry, seen }];
+  });
+
+  const run = new Run(cluster, plan);
+  const finished = await run.sweep(due);
+
+  // What failed may have needed something listed after it.
+  const again = due.filter(({ entry }) => entry.failure && entry.failure.reason !== 'Conflict');
+  if (finished && run.wrote && again.length > 0) {
+    await sleep(Math.max(0, Math.max(0, ...run.defined.values()) + SCHEMA_LAG_MS - Date.now()));
+    await run.sweep(again.map(({ wanted, entry }) => ({ wanted, entry })));
+  }
+  return { finished, repaired: run.repaired };
+}

@@ -1,0 +1,128 @@
+import { valueAt } from '../resources/json.ts';
+import { resourcePath } from '../resources/kinds.ts';
+import { clip } from '../resources/limits.ts';
+import type { Manifest, ObjectRef } from '../resources/manifest.ts';
+import type { ObjectMeta } from '../resources/meta.ts';
+import type { Call, Connection } from './connection.ts';
+import { type ApiResource, Discovery } from './discovery.ts';
+import { ApiError, Unreachable, unlessMissing } from './errors.ts';
+
+export const FIELD_MANAGER = 'spaceport';
+
+const metadataAs = (kind: string): string =>
+  `application/json;as=${kind};g=meta.k8s.io;v=v1,application/json`;
+const METADATA = { accept: metadataAs('PartialObjectMetadata') };
+// Shorter than the client's own deadline, so that a slow webhook comes back as a 504 about one
+// object and not as a cluster that stopped answering.
+const SERVER_TIMEOUT = '25s';
+
+/** One object, located. */
+export interface Address {
+  resource: ApiResource;
+  namespace: string | undefined;
+  name: string;
+}
+
+export function addressOf(resource: ApiResource, ref: ObjectRef): Address {
+  const namespace = resource.namespaced ? ref.namespace || 'default' : undefined;
+  return { resource, namespace, name: ref.name };
+}
+
+/** The few calls that Spaceport makes to a cluster. */
+export class Cluster {
+  readonly discovery: Discovery;
+  readonly #connection: Connection;
+
+  constructor(connection: Connection) {
+    this.#connection = connection;
+    this.discovery = new Discovery(connection);
+  }
+
+  async version(timeoutMs: number): Promise<string> {
+    return clip(await this.#vitalSign('/version', ['gitVersion'], timeoutMs), 100);
+  }
+
+  /** The UID of `kube-system`, which is as near as a cluster comes to having an identity. */
+  async uid(timeoutMs: number): Promise<string> {
+    const path = '/api/v1/namespaces/kube-system';
+    return clip(await this.#vitalSign(path, ['metadata', 'uid'], timeoutMs), 100);
+  }
+
+  read(address: Address): Promise<Manifest | undefined> {
+    return unlessMissing(this.#send(address, {}));
+  }
+
+  async readMetadata(address: Address): Promise<ObjectMeta | undefined> {
+    return (await unlessMissing(this.#send(address, { headers: METADATA })))?.metadata;
+  }
+
+  async *listMetadata(
+    resource: ApiResource,
+    namespace?: string,
+    labelSelector?: string,
+  ): AsyncGenerator<ObjectMeta> {
+    const items = this.#connection.list<Manifest>(resourcePath(resource, namespace), {
+      query: { labelSelector, timeout: SERVER_TIMEOUT },
+      headers: { accept: metadataAs('PartialObjectMetadataList') },
+    });
+    for await (const { metadata } of items) yield metadata;
+  }
+
+  async apply(address: Address, body: Manifest): Promise<ObjectMeta> {
+    return (await this.#apply(address, body, { headers: METADATA })).metadata;
+  }
+
+  /** The object as it would be after `apply`. */
+  dryRun(address: Address, body: Manifest): Promise<Manifest> {
+    return this.#apply(address, body, { query: { dryRun: 'All' } });
+  }
+
+  async patchMetadata(address: Address, metadata: Partial<ObjectMeta>): Promise<ObjectMeta> {
+    const headers = { ...METADATA, 'content-type': 'application/merge-patch+json' };
+    const query = { fieldManager: FIELD_MANAGER };
+    return (await this.#send(address, { method: 'PATCH', headers, query, body: { metadata } }))
+      .metadata;
+  }
+
+  /** Deletes exactly the state that was read. Returns the object if it is still terminating. */
+  async delete(
+    address: Address,
+    { uid, resourceVersion }: ObjectMeta,
+  ): Promise<ObjectMeta | undefined> {
+    // Without a policy, a Job would leave its Pods behind.
+    const body = { preconditions: { uid, resourceVersion }, propagationPolicy: 'Background' };
+    const reply = await unlessMissing(this.#send(address, { method: 'DELETE', body }));
+    return reply?.metadata?.deletionTimestamp ? reply.metadata : undefined;
+  }
+
+  close(): void {
+    this.#connection.close();
+  }
+
+  #apply(address: Address, body: Manifest, { query, headers }: Call): Promise<Manifest> {
+    return this.#send(address, {
+      method: 'PATCH',
+      query: { fieldManager: FIELD_MANAGER, force: 'true', fieldValidation: 'Strict', ...query },
+      headers: { 'content-type': 'application/apply-patch+yaml', ...headers },
+      body: { ...body, metadata: { ...body.metadata, namespace: address.namespace } },
+    });
+  }
+
+  #send({ resource, namespace, name }: Address, call: Call): Promise<Manifest> {
+    const query = { timeout: SERVER_TIMEOUT, ...call.query };
+    return this.#connection.send(resourcePath(resource, namespace, name), { ...call, query });
+  }
+
+  /** A read without which the cluster is of no use, so that any failure means unreachable. */
+  async #vitalSign(path: string, field: string[], timeoutMs: number): Promise<string> {
+    try {
+      const value = valueAt(await this.#connection.send(path, { timeoutMs }), ...field);
+      if (typeof value === 'string') return value;
+      throw new Unreachable('InvalidResponse', `GET ${path} did not answer as Kubernetes does`);
+    } catch (error) {
+      if (!(error instanceof ApiError)) throw error;
+      const reason = { 403: 'Forbidden', 429: 'Throttled' }[error.code] ?? 'ServerError';
+      throw new Unreachable(reason, `GET ${path} failed (${error.code}): ${error.message}`);
+    }
+  }
+}

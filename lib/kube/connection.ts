@@ -1,0 +1,168 @@
+import type { IncomingHttpHeaders } from 'node:http';
+import { Agent, request } from 'node:https';
+import { pipeline } from 'node:stream';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { createGunzip } from 'node:zlib';
+import { parseJson } from '../resources/json.ts';
+import { ApiError, Unreachable, unreachableFrom } from './errors.ts';
+
+export const REQUEST_TIMEOUT_MS = 30_000;
+const MAX_REPLY_BYTES = 128 * 1024 * 1024;
+const THROTTLE_RETRIES = 2;
+
+export interface ConnectionOptions {
+  server: string;
+  /** Given a token that the server refused, it returns a newer one if it can. */
+  token(refused?: string): Promise<string | undefined>;
+  /** PEM certificates to trust. Ignored where an agent is given. */
+  ca?: string;
+  agent?: Agent;
+  /** Called just before each write with the time it may take. Throws to forbid it. */
+  beforeWrite?(timeoutMs: number): void;
+  onWarning?(text: string): void;
+}
+
+export interface Call {
+  method?: 'GET' | 'POST' | 'PUT' | 'PATCH' | 'DELETE';
+  query?: Record<string, string | undefined>;
+  headers?: Record<string, string>;
+  /** Sent as JSON, unless it is a Buffer. */
+  body?: unknown;
+  timeoutMs?: number;
+}
+
+interface Reply {
+  status: number;
+  headers: IncomingHttpHeaders;
+  text: string;
+}
+
+class StaleSocket extends Error {}
+
+function parseReply(text: string): unknown {
+  try {
+    return parseJson(text);
+  } catch {
+    return text;
+  }
+}
+
+/** Raw JSON to one Kubernetes-style API over kept-alive TLS. Redirects are never followed. */
+export class Connection {
+  readonly #options: ConnectionOptions;
+  readonly #agent: Agent;
+
+  constructor(options: ConnectionOptions) {
+    this.#options = options;
+    this.#agent = options.agent ?? new Agent({ keepAlive: true, ca: options.ca });
+  }
+
+  async send<T>(path: string, call: Call = {}): Promise<T> {
+    const reply = await this.#exchange(path, call);
+    const body = parseReply(reply.text);
+    const { host } = new URL(this.#options.server);
+    if (reply.status === 401) {
+      const { message } = new ApiError(401, body);
+      throw new Unreachable('Unauthorized', `${host} refused the token (401): ${message}`);
+    }
+    if (reply.status < 200 || reply.status > 299) throw new ApiError(reply.status, body);
+    if (typeof body !== 'object' || body === null) {
+      throw new Unreachable('InvalidResponse', `${host} answered with something other than JSON`);
+    }
+    for (const [, text = ''] of String(reply.headers.warning).matchAll(
+      /299 - "((?:\\.|[^"\\])*)"/g,
+    )) {
+      this.#options.onWarning?.(text.replace(/\\(.)/g, '$1'));
+    }
+    return body as T;
+  }
+
+  /** Every item of a collection. A page that fails throws, so a short list is never a wrong one. */
+  async *list<T>(path: string, call: Call = {}): AsyncGenerator<T> {
+    let next: string | undefined;
+    do {
+      const page = await this.send<{ items?: T[] | null; metadata?: { continue?: string } }>(path, {
+        ...call,
+        query: { limit: '500', ...call.query, continue: next },
+      });
+      if (page.items === undefined) throw new ApiError(502, `${path} did not answer with a list`);
+      yield* page.items ?? [];
+      next = page.metadata?.continue || undefined;
+    } while (next);
+  }
+
+  close(): void {
+    this.#agent.destroy();
+  }
+
+  async #exchange(path: string, call: Call): Promise<Reply> {
+    let refused: string | undefined;
+    for (let throttled = 0; ; ) {
+      const token = await this.#options.token(refused);
+      if (call.method && call.method !== 'GET') {
+        this.#options.beforeWrite?.(call.timeoutMs ?? REQUEST_TIMEOUT_MS);
+      }
+      let reply: Reply;
+      try {
+        reply = await this.#attempt(path, call, token);
+      } catch (error) {
+        // Bounded by the size of the pool: each such failure takes one socket out of it.
+        if (error instanceof StaleSocket) continue;
+        throw unreachableFrom(error, new URL(this.#options.server).host);
+      }
+      const wait = Number(reply.headers['retry-after'] ?? 1);
+      if (reply.status === 401 && token !== undefined && refused === undefined) refused = token;
+      else if (reply.status === 429 && wait <= 2 && throttled++ < THROTTLE_RETRIES)
+        await sleep(wait * 1000);
+      else return reply;
+    }
+  }
+
+  #attempt(path: string, call: Call, token: string | undefined): Promise<Reply> {
+    const url = new URL(this.#options.server.replace(/\/$/, '') + path);
+    for (const [name, value] of Object.entries(call.query ?? {})) {
+      if (value !== undefined) url.searchParams.set(name, value);
+    }
+    const body =
+      call.body === undefined || Buffer.isBuffer(call.body)
+        ? call.body
+        : Buffer.from(JSON.stringify(call.body));
+    const headers = {
+      accept: 'application/json',
+      'accept-encoding': 'gzip',
+      'user-agent': 'spaceport',
+      ...(token && { authorization: `Bearer ${token}` }),
+      ...(body && { 'content-type': 'application/json', 'content-length': body.length }),
+      ...call.headers,
+    };
+    const signal = AbortSignal.timeout(call.timeoutMs ?? REQUEST_TIMEOUT_MS);
+
+    return new Promise((resolve, reject) => {
+      const outgoing = request(url, { method: call.method, headers, agent: this.#agent, signal });
+      outgoing.on('error', (error: NodeJS.ErrnoException) => {
+        const closedWhileIdle =
+          outgoing.reusedSocket && /^(ECONNRESET|EPIPE)$/.test(error.code ?? '');
+        reject(closedWhileIdle ? new StaleSocket() : error);
+      });
+      outgoing.on('response', (response) => {
+        const gzipped = response.headers['content-encoding'] === 'gzip';
+        readText(gzipped ? pipeline(response, createGunzip(), () => {}) : response).then(
+          (text) => resolve({ status: response.statusCode ?? 0, headers: response.headers, text }),
+          reject,
+        );
+      });
+      outgoing.end(body);
+    });
+  }
+}
+
+async function readText(stream: AsyncIterable<Buffer>): Promise<string> {
+  const chunks: Buffer[] = [];
+  let size = 0;
+  for await (const chunk of stream) {
+    size += chunk.length;
+    if (size > MAX_REPLY_BYTES) throw new Error('its reply is too large');
+    chunks.push(chunk);
+  }
+  return Buffer.concat(chunks).toString();
+}

@@ -1,0 +1,62 @@
+import { groupVersionPath } from '../resources/kinds.ts';
+import type { ObjectRef } from '../resources/manifest.ts';
+import type { Connection } from './connection.ts';
+import { unlessMissing } from './errors.ts';
+
+/** Where a cluster serves a kind. */
+export interface ApiResource {
+  group: string;
+  version: string;
+  plural: string;
+  namespaced: boolean;
+}
+
+interface ResourceList {
+  resources?: { name: string; kind: string; namespaced: boolean }[];
+}
+
+type KindRef = Pick<ObjectRef, 'group' | 'version' | 'kind'>;
+
+/**
+ * Asks about one group version at a time. That works on every supported Kubernetes version, and a
+ * dead aggregated API then fails only the questions about itself. `undefined` always means that
+ * the cluster said the kind is not there; when it cannot say, the call throws.
+ */
+export class Discovery {
+  readonly #connection: Connection;
+  readonly #lists = new Map<string, Promise<ResourceList | undefined>>();
+
+  constructor(connection: Connection) {
+    this.#connection = connection;
+  }
+
+  async find(ref: KindRef): Promise<ApiResource | undefined> {
+    const path = groupVersionPath(ref);
+    const list = this.#lists.get(path) ?? unlessMissing(this.#connection.send<ResourceList>(path));
+    this.#lists.set(path, list);
+    const found = (await list)?.resources?.find(
+      ({ name, kind }) => kind === ref.kind && !name.includes('/'),
+    );
+    const { group, version } = ref;
+    return found && { group, version, plural: found.name, namespaced: found.namespaced };
+  }
+
+  /** For an object that was applied at a version which may have been retired since. */
+  async findAtAnyVersion(ref: KindRef): Promise<ApiResource | undefined> {
+    const found = await this.find(ref);
+    if (found || !ref.group) return found;
+    const group = await unlessMissing(
+      this.#connection.send<{ versions?: { version: string }[] }>(`/apis/${ref.group}`),
+    );
+    for (const { version } of group?.versions ?? []) {
+      this.forget({ ...ref, version });
+      const other = await this.find({ ...ref, version });
+      if (other) return other;
+    }
+    return undefined;
+  }
+
+  forget(ref: KindRef): void {
+    this.#lists.delete(groupVersionPath(ref));
+  }
+}

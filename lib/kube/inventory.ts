@@ -1,0 +1,53 @@
+import { type ObjectRef, objectKey } from '../resources/manifest.ts';
+import type { ApiResource } from './discovery.ts';
+import type { Failure } from './failure.ts';
+import type { Wanted } from './wanted.ts';
+
+/** What the cluster held when the object was last found to match its manifest. */
+export interface Applied {
+  digest: string;
+  resource: ApiResource;
+  uid?: string;
+  resourceVersion?: string;
+  generation?: number;
+  /** A hash of the fields that Spaceport owns. It changes when anyone else edits one of them. */
+  fields: string;
+}
+
+export interface Kept {
+  why: string;
+  /** False if the reason may pass, so that the object is worth another look. */
+  lasting: boolean;
+}
+
+/** One object that a source has, or may have, put on a cluster. */
+export interface Entry extends ObjectRef {
+  once?: true;
+  /** Its manifest asked that it never be pruned. */
+  keep?: true;
+  /** The source no longer wants it. */
+  dropped?: true;
+  applied?: Applied;
+  failure?: Failure;
+  kept?: Kept;
+}
+
+/**
+ * The inventory to record before touching the cluster: all that is wanted, in order, and all that
+ * is still to be pruned. Without `prune`, objects that are no longer wanted are let go.
+ */
+export function widen(inventory: Entry[], wanted: Wanted[], prune: boolean): Entry[] {
+  const known = new Map(inventory.map((entry) => [objectKey(entry), entry]));
+  const current = wanted.map(({ ref, once, keep }): Entry => {
+    const { applied, failure } = known.get(objectKey(ref)) ?? {};
+    known.delete(objectKey(ref));
+    return { ...ref, once: once || undefined, keep: keep || undefined, applied, failure };
+  });
+  const dropped = prune ? [...known.values()] : [];
+  return [...dropped.map((entry): Entry => ({ ...entry, dropped: true })), ...current];
+}
+
+/** Whether Spaceport keeps this object matching its manifest. */
+export function isWatched(entry: Entry): entry is Entry & { applied: Applied } {
+  return entry.applied !== undefined && !entry.once && !entry.dropped;
+}

@@ -1,0 +1,90 @@
+import type { ObjectMeta } from '../resources/meta.ts';
+import { despiteContention } from './apply.ts';
+import { addressOf, type Cluster } from './cluster.ts';
+import { failureFrom, type Redact, waiting } from './failure.ts';
+import type { Entry, Kept } from './inventory.ts';
+import { type Claim, reasonToKeep } from './prune-guards.ts';
+import { inPruneOrder } from './stages.ts';
+import { ownerOf } from './wanted.ts';
+
+export interface PrunePlan {
+  owner: string;
+  /** What every source of this cluster wants right now. Asked before each deletion. */
+  claims(): Promise<Claim[]>;
+  /** Whether an object counts as pruned only once it has gone, not once its deletion has begun. */
+  untilGone: boolean;
+  /** How long a custom resource's finalizers get before its operator may be deleted too. */
+  finalizerGraceMs: number;
+  redact: Redact;
+  proceed(): Promise<boolean>;
+}
+
+type Outcome = { kept: Kept } | { terminating: ObjectMeta } | 'Done';
+
+async function pruneObject(
+  cluster: Cluster,
+  inventory: Entry[],
+  entry: Entry,
+  plan: PrunePlan,
+): Promise<Outcome> {
+  const resource = await cluster.discovery.findAtAnyVersion(entry);
+  if (!resource) return 'Done';
+  const address = addressOf(resource, entry);
+  const live = await cluster.readMetadata(address);
+  if (!live) return 'Done';
+  // An object created once was left to another tool, which is free to drop the label.
+  if (ownerOf(live) !== plan.owner && !(entry.once && entry.applied)) return 'Done';
+  // One object can go by two names, such as in two API groups.
+  if (inventory.some(({ dropped, applied }) => !dropped && applied?.uid === live.uid))
+    return 'Done';
+  if (live.deletionTimestamp && !entry.once) return { terminating: live };
+
+  const claims = await plan.claims();
+  const kept = await reasonToKeep({ cluster, entry, address, live, claims, inventory });
+  if (kept) return { kept };
+  const terminating = await cluster.delete(address, live);
+  return terminating ? { terminating } : 'Done';
+}
+
+function needsItsOperator(entry: Entry, live: ObjectMeta, graceMs: number): boolean {
+  const custom = entry.group.includes('.') && !entry.group.endsWith('.k8s.io');
+  // The timestamp is cut to whole seconds.
+  return custom && Date.now() < Date.parse(live.deletionTimestamp ?? '') + 1000 + graceMs;
+}
+
+/**
+ * Deletes the dropped entries' objects, and takes those entries out of `inventory` as it goes.
+ * Entries that already have a failure count as tried. Returns false if it was told to stop.
+ */
+export async function prune(
+  cluster: Cluster,
+  inventory: Entry[],
+  plan: PrunePlan,
+): Promise<boolean> {
+  for (const entry of inPruneOrder(
+    inventory.filter(({ dropped, failure }) => dropped && !failure),
+  )) {
+    if (!(await plan.proceed())) return false;
+    let outcome: Outcome;
+    try {
+      outcome = await despiteContention(() => pruneObject(cluster, inventory, entry, plan));
+    } catch (error) {
+      const failure = failureFrom(error, plan.redact);
+      entry.failure = { ...failure, message: `cannot delete it: ${failure.message}` };
+      entry.kept = undefined;
+      continue;
+    }
+
+    entry.kept = outcome !== 'Done' && 'kept' in outcome ? outcome.kept : undefined;
+    if (entry.kept) continue;
+    const lingering = outcome !== 'Done' && 'terminating' in outcome && outcome.terminating;
+    const holdBack = lingering && needsItsOperator(entry, lingering, plan.finalizerGraceMs);
+    if (holdBack || (lingering && plan.untilGone)) {
+      entry.failure = waiting('Terminating', 'it is still being deleted');
+      if (holdBack) break;
+    } else {
+      inventory.splice(inventory.indexOf(entry), 1);
+    }
+  }
+  return true;
+}

@@ -1,0 +1,65 @@
+import type { Progress, Source, SpaceFacts } from './state.ts';
+
+export type Decision =
+  /** A new job, with its attempts unspent. */
+  | { kind: 'start' }
+  | { kind: 'continue' }
+  /** A finished job takes another look at the cluster. */
+  | { kind: 'recheck' }
+  /** The source no longer asks anything of this space. */
+  | { kind: 'release' }
+  | { kind: 'wait'; until: number }
+  | { kind: 'done' };
+
+/** Whether the recorded progress is about what the source asks for now. */
+export function isCurrent(
+  progress: Progress | undefined,
+  source: Pick<Source, 'revision' | 'goal'>,
+  space: Pick<SpaceFacts, 'clusterUID'>,
+): progress is Progress {
+  return (
+    progress?.revision === source.revision &&
+    progress.goal === source.goal &&
+    progress.clusterUID === space.clusterUID
+  );
+}
+
+export function resumesOnRecovery(source: Source, space: SpaceFacts): boolean {
+  return space.retryOnRecovery || source.goal === 'Delete';
+}
+
+export interface Situation {
+  source: Source;
+  space: SpaceFacts;
+  progress: Progress | undefined;
+  /** A drift check asked for another look. */
+  recheck: boolean;
+  now: number;
+}
+
+export function decide({ source, space, progress, recheck, now }: Situation): Decision {
+  if (source.goal === 'None')
+    return { kind: progress && progress.goal !== 'None' ? 'release' : 'done' };
+  if (source.goal === 'Delete' && !progress) return { kind: 'done' };
+  if (!isCurrent(progress, source, space)) return { kind: 'start' };
+
+  switch (progress.state) {
+    case 'Queued':
+    case 'Running':
+      return { kind: 'continue' };
+    case 'Waiting':
+    case 'Retrying': {
+      const until = progress.nextAttemptAt ?? now;
+      return until <= now ? { kind: 'continue' } : { kind: 'wait', until };
+    }
+    case 'Failed': {
+      // An outage that falls between two probes ends without a recovery, hence the drift check.
+      const recovered = recheck || (space.activeSince ?? 0) > progress.updatedAt;
+      const resume = space.phase === 'Active' && recovered && resumesOnRecovery(source, space);
+      return { kind: resume ? 'start' : 'done' };
+    }
+    case 'Succeeded':
+    case 'Rejected':
+      return { kind: recheck ? 'recheck' : 'done' };
+  }
+}

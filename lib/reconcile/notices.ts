@@ -1,0 +1,35 @@
+import type { Entry } from '../kube/inventory.ts';
+import type { Notice } from '../resources/event.ts';
+import { displayName, type ObjectRef, objectKey } from '../resources/manifest.ts';
+import type { Progress } from './state.ts';
+
+export interface Snapshot {
+  progress: Progress | undefined;
+  inventory: Entry[];
+}
+
+/** What is worth an event. Only changes are, so a state that lasts is announced once. */
+export function noticesFor(before: Snapshot, after: Snapshot, repaired: ObjectRef[]): Notice[] {
+  const notices: Notice[] = [];
+  if (repaired.length > 0) {
+    const message = `restored ${repaired.map(displayName).join(', ')}`;
+    notices.push({ type: 'Normal', reason: 'DriftRepaired', message });
+  }
+
+  const keptBefore = new Set(before.inventory.filter(({ kept }) => kept).map(objectKey));
+  const left = after.inventory.filter((entry) => entry.kept && !keptBefore.has(objectKey(entry)));
+  if (left.length > 0) {
+    const message = left
+      .map((entry) => `left behind ${displayName(entry)}: ${entry.kept?.why}`)
+      .join('; ');
+    notices.push({ type: 'Warning', reason: 'LeftBehind', message });
+  }
+
+  const { state, reason, message = '', revision } = after.progress ?? {};
+  const old = before.progress;
+  const changed = old?.state !== state || old?.reason !== reason || old?.revision !== revision;
+  if (changed && (state === 'Rejected' || state === 'Failed')) {
+    notices.push({ type: 'Warning', reason: state, message });
+  }
+  return notices;
+}

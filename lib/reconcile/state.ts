@@ -1,0 +1,71 @@
+import type { Cluster } from '../kube/cluster.ts';
+import type { Entry } from '../kube/inventory.ts';
+import type { Wanted } from '../kube/wanted.ts';
+import type { JobState } from '../resources/binding.ts';
+import type { Notice } from '../resources/event.ts';
+import type { Phase } from '../resources/space.ts';
+
+/** What a source asks of one space. `None` means leave the cluster as it is. */
+export type Goal = 'Apply' | 'Delete' | 'None';
+
+/** Anything that wants something on spaces, as it concerns one of them. */
+export interface Source {
+  uid: string;
+  name: string;
+  revision: number;
+  goal: Goal;
+  /** Whether objects that it no longer wants are deleted. */
+  prunes: boolean;
+  parallel: boolean;
+  changedAt: number;
+}
+
+export interface SpaceFacts {
+  phase: Phase;
+  /** What the latest probe found. */
+  message: string;
+  /** Known once the cluster has been reached and found to be no other space's. */
+  clusterUID?: string;
+  activeSince?: number;
+  retryOnRecovery: boolean;
+}
+
+export interface SpaceView {
+  space: SpaceFacts;
+  sources: Source[];
+}
+
+/** The latest attempt of one source on one space. */
+export interface Progress {
+  revision: number;
+  goal: Goal;
+  /** The cluster that the inventory is about. */
+  clusterUID?: string;
+  state: JobState;
+  reason?: string;
+  message?: string;
+  /** Attempts that could not reach the cluster. */
+  attempts: number;
+  /** Passes in a row that ended waiting. */
+  waits: number;
+  /** The attempt ran out of time, and goes on where it stopped. */
+  resume?: true;
+  /** The attempt got to every object, so the inventory has a result for each. */
+  triedAll?: true;
+  nextAttemptAt?: number;
+  updatedAt: number;
+}
+
+/** All that a pass needs from outside. A failed read throws: it is never an empty answer. */
+export interface SpaceState {
+  read(): Promise<SpaceView>;
+  /** By source UID. */
+  progress(sources: Source[]): Promise<Map<string, Progress>>;
+  inventory(source: Source): Promise<Entry[]>;
+  wanted(source: Source): Promise<Wanted[]>;
+  /** Throws if anyone else wrote the binding since it was read. No inventory means keep it. */
+  save(source: Source, progress: Progress, inventory?: Entry[]): Promise<void>;
+  announce(source: Source, notice: Notice): Promise<void>;
+  /** Throws `Unreachable` if there is no way in. */
+  connect(): Promise<Cluster>;
+}

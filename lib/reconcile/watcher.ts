@@ -1,0 +1,49 @@
+import type { Claim } from '../kube/prune-guards.ts';
+import type { Source, SpaceState, SpaceView } from './state.ts';
+
+/** How long a pass may go on acting on what it last read. */
+const MAX_AGE_MS = 2000;
+
+/** Keeps a pass's picture of its space and sources fresh, however long the pass takes. */
+export class Watcher {
+  readonly #state: SpaceState;
+  #view: Promise<SpaceView> | undefined;
+  #readAt = 0;
+  #claims: Promise<Claim[]> | undefined;
+
+  constructor(state: SpaceState) {
+    this.#state = state;
+  }
+
+  reread(): Promise<SpaceView> {
+    this.#readAt = Date.now();
+    this.#claims = undefined;
+    this.#view = this.#state.read();
+    return this.#view;
+  }
+
+  view(): Promise<SpaceView> {
+    return this.#view && Date.now() - this.#readAt < MAX_AGE_MS ? this.#view : this.reread();
+  }
+
+  /** False once the source was edited or deleted, or stopped selecting this space. */
+  async stillAsks({ uid, revision, goal }: Source): Promise<boolean> {
+    const now = (await this.view()).sources.find((source) => source.uid === uid);
+    return now?.revision === revision && now.goal === goal;
+  }
+
+  async claims(): Promise<Claim[]> {
+    const { sources } = await this.view();
+    this.#claims ??= this.#collectClaims(sources);
+    return this.#claims;
+  }
+
+  async #collectClaims(sources: Source[]): Promise<Claim[]> {
+    const claims: Claim[] = [];
+    for (const source of sources.filter(({ goal }) => goal === 'Apply')) {
+      for (const { ref } of await this.#state.wanted(source))
+        claims.push({ source: source.name, ref });
+    }
+    return claims;
+  }
+}

@@ -1,0 +1,166 @@
+import * as z from 'zod';
+import { ageColumn, type Kind, nameColumn, type Review } from './kind.ts';
+import { limits } from './limits.ts';
+import {
+  displayName,
+  findRepeats,
+  isSecret,
+  type Located,
+  type Manifest,
+  manifestFaults,
+  openLists,
+  refOf,
+} from './manifest.ts';
+import { condition, dottedName, type Resource, readyCondition, readyOf } from './meta.ts';
+import { fieldPath } from './schema.ts';
+import { spaceSelector } from './selectors.ts';
+
+export const MANAGED_BY_LABEL = 'resourcedistribution.spaces.upbound.io/managed-by';
+export const PRUNE_ANNOTATION = 'resourcedistribution.spaces.upbound.io/prune';
+
+const manifestSource = z.strictObject({
+  type: z.enum(['Inline']).describe('Where the manifests are.'),
+  strategy: z
+    .enum(['Reconcile', 'ApplyOnce'])
+    .optional()
+    .describe(
+      '`Reconcile`, the default, keeps each object matching its manifest. `ApplyOnce` creates it, ' +
+        'and then never changes, recreates or deletes it.',
+    ),
+  inline: z
+    .strictObject({
+      manifests: z
+        .array(z.unknown().meta({ type: 'object', 'x-kubernetes-preserve-unknown-fields': true }))
+        .describe('Kubernetes objects. A `List` stands for its items.'),
+    })
+    .describe('Manifests written in place.'),
+});
+export type ManifestSource = z.infer<typeof manifestSource>;
+
+const spec = z.strictObject({
+  controlPlaneSelector: spaceSelector.describe(
+    'Which spaces of the group get the manifests. With both fields, both must match.',
+  ),
+  sources: z.array(manifestSource).describe('The manifests, in order.'),
+  deletionPolicy: z
+    .enum(['Orphan', 'Delete'])
+    .default('Orphan')
+    .describe('Whether objects are deleted when their manifest, or the distribution, is removed.'),
+  applyOrder: z
+    .enum(['Listed', 'Parallel'])
+    .default('Listed')
+    .describe(
+      '`Listed` applies one at a time, in order. `Parallel` goes in stages, CRDs and namespaces ' +
+        'first and webhooks last, concurrently within each.',
+    ),
+  allowEmpty: z
+    .boolean()
+    .optional()
+    .describe('Accept a distribution with no manifests. Under `Delete`, that prunes everything.'),
+});
+export type DistributionSpec = z.infer<typeof spec>;
+
+const status = z.strictObject({
+  observedGeneration: z.int().describe('The generation that this status refers to.'),
+  selected: z.int().describe('How many spaces the selector matches.'),
+  provisioned: z.int().describe('How many of them have applied this generation.'),
+  conditions: z.array(condition).describe('`Ready` is true once all of them have.'),
+});
+
+export type SourceStatus = z.infer<typeof status> & {
+  /** For which goal the spaces were last woken, and when. */
+  internal?: { woken: string; wokenAt: number };
+};
+
+/** As the registry lists it: the manifests are in its revision. */
+export interface Distribution extends Resource {
+  spec: Omit<DistributionSpec, 'sources'>;
+  status?: SourceStatus;
+}
+
+export interface ListedManifest extends Located {
+  once: boolean;
+}
+
+export function listManifests(sources: ManifestSource[]): ListedManifest[] {
+  return sources.flatMap(({ strategy, inline }, source) =>
+    inline.manifests
+      .flatMap((value, index) =>
+        openLists(value, ['spec', 'sources', source, 'inline', 'manifests', index]),
+      )
+      .map((located) => ({ ...located, once: strategy === 'ApplyOnce' })),
+  );
+}
+
+function review(distribution: Distribution): Review {
+  const { sources, allowEmpty } = distribution.spec as DistributionSpec;
+  const listed = listManifests(sources);
+  const refuse = (message: string): Review => ({ faults: [{ field: 'spec.sources', message }] });
+  if (listed.length === 0 && !allowEmpty) {
+    return refuse('holds no manifests; set spec.allowEmpty: true if that is meant');
+  }
+  if (listed.length > limits.revisionObjects) {
+    return refuse(
+      `holds ${listed.length} objects, and the limit is ${limits.revisionObjects}; split it into several distributions`,
+    );
+  }
+  const faults = listed.flatMap(manifestFaults);
+  if (faults.length > 0) return { faults };
+
+  const nameOf = ({ value }: Located): string => displayName(refOf(value as Manifest));
+  const secrets = listed.filter(({ value }) => isSecret(value)).map(nameOf);
+  const shown = secrets.slice(0, 3).join(', ') + (secrets.length > 3 ? ' and others' : '');
+  return {
+    faults: findRepeats(listed, ({ value }) => value as Manifest).map(([again, first]) => ({
+      field: fieldPath(again.path),
+      message: `${nameOf(again)} is already listed at ${fieldPath(first.path)}`,
+    })),
+    warnings: secrets.length
+      ? [`this distribution holds ${shown}. It is stored sealed, but admins can read it back`]
+      : [],
+  };
+}
+
+/** Until the planner has seen a change, the stored status is about the past and must not show. */
+function currentStatus({ metadata, status: stored }: Distribution): SourceStatus {
+  const generation = metadata.generation ?? 1;
+  const deleting = metadata.deletionTimestamp !== undefined;
+  const reason = deleting ? 'Deleting' : 'Progressing';
+  if (stored?.observedGeneration === generation) {
+    if (!deleting || readyOf(stored)?.reason === reason) return stored;
+  }
+  const facts = { reason, message: 'Queued', observedGeneration: generation };
+  const since = readyOf(stored)?.lastTransitionTime ?? metadata.creationTimestamp ?? '';
+  return {
+    observedGeneration: stored?.observedGeneration ?? 0,
+    selected: stored?.selected ?? 0,
+    provisioned: 0,
+    conditions: [readyCondition(false, facts, undefined, Date.parse(since))],
+  };
+}
+
+export const distributionKind: Kind<Distribution> = {
+  group: 'spaces.upbound.io',
+  version: 'v1alpha1',
+  kind: 'ResourceDistribution',
+  plural: 'resourcedistributions',
+  shortNames: ['rd'],
+  namespaced: true,
+  feature: 'distributions',
+  description: 'Applies a set of manifests to every space that it selects in its group.',
+  name: dottedName,
+  fields: {
+    spec: spec.describe('What goes where.'),
+    status: status.describe('How far the rollout has come.'),
+  },
+  revisionOnly: ['sources'],
+  columns: [
+    nameColumn,
+    { name: 'Ready', value: ({ status }) => readyOf(status)?.status },
+    { name: 'Provisioned', value: ({ status }) => `${status?.provisioned}/${status?.selected}` },
+    { name: 'Message', wide: true, value: ({ status }) => readyOf(status)?.message },
+    ageColumn,
+  ],
+  review,
+  status: currentStatus,
+};

@@ -1,0 +1,66 @@
+import type * as z from 'zod';
+import type { Resource } from './meta.ts';
+import type { Cause } from './refusal.ts';
+
+export type Feature = 'distributions';
+
+export interface Column<T> {
+  name: string;
+  /** Shown only by `-o wide`. */
+  wide?: boolean;
+  value(resource: T, now: number): string | number | undefined;
+}
+
+export interface Review {
+  faults: Cause[];
+  warnings?: string[];
+}
+
+/** One row of the table that drives storage, discovery, OpenAPI, columns and reference docs. */
+export interface Kind<T extends Resource = Resource> {
+  group: string;
+  version: string;
+  kind: string;
+  plural: string;
+  shortNames?: string[];
+  namespaced: boolean;
+  description: string;
+  /** Spaceport alone makes objects of this kind. */
+  readOnly?: boolean;
+  /** While this feature is off, objects can be read and deleted but not written. */
+  feature?: Feature;
+  name: z.ZodString;
+  /** Top-level fields, apart from `apiVersion`, `kind` and `metadata`. */
+  fields: { spec?: z.ZodType; status?: z.ZodType } & Record<string, z.ZodType>;
+  /** Fields of the spec that are kept only in the sealed revision, being large or secret. */
+  revisionOnly?: string[];
+  /** Paths that field selectors may use, beside name and namespace. */
+  selectable?: string[];
+  columns: Column<T>[];
+  /** Rules that a schema cannot state. Runs once the schema has passed. */
+  review?(resource: T, previous: T | undefined): Review;
+  /** Status as it is served, where that is more than what is stored. */
+  status?(resource: T): T['status'];
+}
+
+export function qualifiedName({ plural, group }: Kind): string {
+  return group ? `${plural}.${group}` : plural;
+}
+
+export function age(since: string | undefined, now: number): string {
+  const seconds = Math.max(0, Math.floor((now - Date.parse(since ?? '')) / 1000));
+  if (Number.isNaN(seconds)) return '';
+  if (seconds < 120) return `${seconds}s`;
+  if (seconds < 3 * 3600) return `${Math.floor(seconds / 60)}m`;
+  if (seconds < 48 * 3600) return `${Math.floor(seconds / 3600)}h`;
+  return `${Math.floor(seconds / 86400)}d`;
+}
+
+export const nameColumn: Column<Resource> = {
+  name: 'Name',
+  value: ({ metadata }) => metadata.name,
+};
+export const ageColumn: Column<Resource> = {
+  name: 'Age',
+  value: ({ metadata }, now) => age(metadata.creationTimestamp, now),
+};

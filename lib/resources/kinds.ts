@@ -1,0 +1,37 @@
+import { bindingKind } from './binding.ts';
+import { cloudAccountKind } from './cloud-account.ts';
+import { distributionKind } from './distribution.ts';
+import { eventKind } from './event.ts';
+import type { Kind } from './kind.ts';
+import { apiVersionOf } from './manifest.ts';
+import { namespaceKind } from './namespace.ts';
+import { spaceKind } from './space.ts';
+
+export const kinds: Kind[] = [
+  namespaceKind,
+  eventKind,
+  cloudAccountKind,
+  spaceKind,
+  distributionKind,
+  bindingKind,
+];
+
+export function groupVersionPath(kind: Pick<Kind, 'group' | 'version'>): string {
+  return `/${kind.group ? 'apis' : 'api'}/${apiVersionOf(kind)}`;
+}
+
+/** The URL path of an object, or of its collection. The same rule holds on any cluster. */
+export function resourcePath(
+  kind: Pick<Kind, 'group' | 'version' | 'plural'>,
+  namespace?: string,
+  name?: string,
+): string {
+  const scope = namespace ? `/namespaces/${encodeURIComponent(namespace)}` : '';
+  const object = name ? `/${encodeURIComponent(name)}` : '';
+  return `${groupVersionPath(kind)}${scope}/${kind.plural}${object}`;
+}
+
+/** The route of a kind's collection, with a placeholder for the namespace. */
+export function collectionRoute(kind: Kind): string {
+  return `${groupVersionPath(kind)}${kind.namespaced ? '/namespaces/{namespace}' : ''}/${kind.plural}`;
+}

@@ -1,0 +1,25 @@
+const KB = 1024;
+const MB = 1024 * KB;
+
+export const limits = {
+  /** What Lambda admits in one request or reply, after base64. */
+  payloadBytes: 6 * MB,
+  revisionBytes: 32 * MB,
+  revisionObjects: 5000,
+  nesting: 100,
+  /** What is left of a resource without its manifests: it has to fit one DynamoDB item. */
+  recordBytes: 128 * KB,
+  spaces: 10_000,
+  sourcesPerGroup: 500,
+  nameLength: 63,
+  messageLength: 1000,
+} as const;
+
+export function megabytes(bytes: number): string {
+  return `${Number((bytes / MB).toFixed(1))} MB`;
+}
+
+/** Servers and webhooks can answer at any length, and status has to stay small. */
+export function clip(text: string, length: number = limits.messageLength): string {
+  return text.length <= length ? text : `${text.slice(0, length - 1).toWellFormed()}…`;
+}

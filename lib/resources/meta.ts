@@ -1,0 +1,130 @@
+import * as z from 'zod';
+import type { JsonObject } from './json.ts';
+import { limits } from './limits.ts';
+
+export const LAST_APPLIED = 'kubectl.kubernetes.io/last-applied-configuration';
+export const DEFAULT_GROUP = 'default';
+
+export interface ManagedFieldsEntry {
+  manager: string;
+  operation: 'Apply' | 'Update';
+  apiVersion?: string;
+  time?: string;
+  subresource?: string;
+  fieldsType?: 'FieldsV1';
+  fieldsV1?: JsonObject;
+}
+
+export type Labels = Record<string, string>;
+
+export interface ObjectMeta {
+  name: string;
+  namespace?: string;
+  uid?: string;
+  resourceVersion?: string;
+  generation?: number;
+  creationTimestamp?: string;
+  deletionTimestamp?: string;
+  labels?: Labels;
+  annotations?: Record<string, string>;
+  managedFields?: ManagedFieldsEntry[];
+}
+
+/** An object of Spaceport's API. `status.internal` is for Spaceport alone and is never served. */
+export interface Resource {
+  apiVersion: string;
+  kind: string;
+  metadata: ObjectMeta;
+  spec?: object;
+  status?: object;
+}
+
+const LABEL = '[a-z0-9]([-a-z0-9]*[a-z0-9])?';
+const LABEL_VALUE = '[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?';
+const LABEL_RULE = `up to 63 letters, digits, "-", "_" or ".", with a letter or digit at both ends`;
+
+function nameOf(pattern: string, characters: string): z.ZodString {
+  return z
+    .string()
+    .max(limits.nameLength, `must be at most ${limits.nameLength} characters`)
+    .regex(
+      new RegExp(`^${pattern}$`),
+      `must be ${characters}, with a letter or digit at both ends`,
+    );
+}
+
+export const plainName = nameOf(LABEL, 'lower-case letters, digits or "-"');
+export const dottedName = nameOf(
+  `${LABEL}(\\.${LABEL})*`,
+  'lower-case letters, digits, "-" or "."',
+);
+
+export const labelKey = z
+  .string()
+  .max(317)
+  .regex(
+    new RegExp(`^(${LABEL}(\\.${LABEL})*/)?${LABEL_VALUE}$`),
+    `a key is an optional DNS prefix and "/", then ${LABEL_RULE}`,
+  );
+export const labelValue = z
+  .string()
+  .regex(new RegExp(`^(${LABEL_VALUE})?$`), `a label value is ${LABEL_RULE}`);
+export const labels = z.record(labelKey, labelValue);
+
+const setByServer = 'Set by Spaceport.';
+
+export function metadataSchema(name: z.ZodString): z.ZodType {
+  return z
+    .strictObject({
+      name: name.describe('Unique among objects of this kind in the group.'),
+      namespace: z.string().optional().describe('The group.'),
+      labels: labels.nullish().describe('For selectors.'),
+      annotations: z.record(labelKey, z.string()).nullish().describe('Free-form notes.'),
+      resourceVersion: z.string().optional().describe('If given, a write needs it to be current.'),
+      uid: z.string().optional().describe(setByServer),
+      generation: z.int().optional().describe('Rises with each change to the spec.'),
+      creationTimestamp: z.string().nullish().describe(setByServer),
+      deletionTimestamp: z.string().nullish().describe(setByServer),
+      managedFields: z.array(z.looseObject({})).nullish().describe('Who set which field.'),
+    })
+    .describe('Standard object metadata.');
+}
+
+export const condition = z.strictObject({
+  type: z.string().describe('What the condition is about.'),
+  status: z.enum(['True', 'False']).describe('Whether it holds.'),
+  reason: z.string().describe('Why, in one word.'),
+  message: z.string().describe('Why, in full.'),
+  observedGeneration: z.int().optional().describe('The generation that it refers to.'),
+  lastTransitionTime: z.string().describe('When `status` last changed.'),
+});
+export type Condition = z.infer<typeof condition>;
+
+/** Kubernetes timestamps have whole seconds. */
+export function timestamp(epochMs: number): string {
+  return `${new Date(epochMs).toISOString().slice(0, 19)}Z`;
+}
+
+export function readyCondition(
+  ready: boolean,
+  facts: Pick<Condition, 'reason' | 'message' | 'observedGeneration'>,
+  previous: Condition[] | undefined,
+  now: number,
+): Condition {
+  const status = ready ? 'True' : 'False';
+  const unchanged = previous?.find((old) => old.type === 'Ready' && old.status === status);
+  const lastTransitionTime = unchanged?.lastTransitionTime ?? timestamp(now);
+  return { type: 'Ready', status, ...facts, lastTransitionTime };
+}
+
+export function readyOf(status: { conditions?: Condition[] } | undefined): Condition | undefined {
+  return status?.conditions?.find(({ type }) => type === 'Ready');
+}
+
+export function groupOf(resource: Resource): string {
+  return resource.metadata.namespace ?? '';
+}
+
+export function uidOf(resource: Resource): string {
+  return resource.metadata.uid ?? '';
+}
