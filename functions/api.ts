@@ -1,0 +1,40 @@
+import { InvokeCommand, LambdaClient } from '@aws-sdk/client-lambda';
+import type { APIGatewayProxyEventV2 } from 'aws-lambda';
+import { Authenticator } from '../lib/api/authenticate.ts';
+import { requestOf, resultOf } from '../lib/api/gateway.ts';
+import { ApiServer } from '../lib/api/server.ts';
+import { partitionOf } from '../lib/clouds/partition.ts';
+import { Inspector } from '../lib/fleet/inspect.ts';
+import { clientConfig } from './shared/aws.ts';
+import { fleet, lambda, settings } from './shared/runtime.ts';
+import { readApiSettings } from './shared/settings.ts';
+
+const own = readApiSettings();
+const functions = new LambdaClient(clientConfig(settings, 27_000));
+
+const inspector = new Inspector(async (question) => {
+  const { Payload, FunctionError } = await functions.send(
+    new InvokeCommand({
+      FunctionName: own.SPACEPORT_INSPECT_FUNCTION,
+      Payload: JSON.stringify(question),
+    }),
+  );
+  const text = Payload?.transformToString() ?? '';
+  if (FunctionError) throw new Error(`the inspect function failed: ${text}`);
+  return JSON.parse(text);
+});
+
+const server = new ApiServer(
+  { fleet, inspector, trustedPrincipals: own.SPACEPORT_TRUSTED_PRINCIPALS },
+  new Authenticator({
+    installationId: own.SPACEPORT_INSTALLATION_ID,
+    partition: partitionOf(settings.AWS_REGION).name,
+    admins: own.SPACEPORT_ADMINS,
+    stsEndpoint: settings.AWS_ENDPOINT_URL,
+  }),
+);
+
+export const handler = lambda(async (event: APIGatewayProxyEventV2, context) => {
+  const request = requestOf(event);
+  return resultOf(await server.handle(request, context.awsRequestId), request);
+});

@@ -1,0 +1,11 @@
+import { planGroup } from '../lib/fleet/plan.ts';
+import { messages } from '../lib/store/queues.ts';
+import { consumer } from './shared/consumer.ts';
+import { fleet } from './shared/runtime.ts';
+
+/** Enough for one more turn over a large group. */
+const RESERVE_MS = 150_000;
+
+export const handler = consumer(messages.plan, RESERVE_MS, ({ key }, hasTime) =>
+  planGroup(fleet, key, hasTime),
+);

@@ -1,0 +1,35 @@
+import { BatchProcessor, EventType, processPartialResponse } from '@aws-lambda-powertools/batch';
+import type { MiddyfiedHandler } from '@middy/core';
+import type { SQSBatchResponse, SQSEvent, SQSRecord } from 'aws-lambda';
+import type * as z from 'zod';
+import { fleet, lambda } from './runtime.ts';
+
+/**
+ * A handler for one queue. Messages are handled together and fail one by one. `hasTime` turns false
+ * once less than `reserveMs` is left of the invocation.
+ */
+export function consumer<Message>(
+  schema: z.ZodType<Message>,
+  reserveMs: number,
+  handle: (message: Message, hasTime: () => boolean) => Promise<void>,
+): MiddyfiedHandler<SQSEvent, SQSBatchResponse> {
+  return lambda((event: SQSEvent, context) => {
+    const hasTime = (): boolean => context.getRemainingTimeInMillis() > reserveMs;
+    const run = async (body: string): Promise<void> => {
+      try {
+        await handle(schema.parse(JSON.parse(body)), hasTime);
+      } catch (error) {
+        fleet.telemetry.error('a message failed', error);
+        throw error;
+      }
+    };
+    // Equal hints in one batch need only one run.
+    const runs = new Map(
+      [...new Set(event.Records.map(({ body }) => body))].map((body) => [body, run(body)]),
+    );
+    const outcome = ({ body }: SQSRecord): Promise<void> | undefined => runs.get(body);
+    return processPartialResponse(event, outcome, new BatchProcessor(EventType.SQS), {
+      throwOnFullBatchFailure: false,
+    });
+  });
+}

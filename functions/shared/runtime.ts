@@ -1,0 +1,63 @@
+import { Logger } from '@aws-lambda-powertools/logger';
+import { injectLambdaContext } from '@aws-lambda-powertools/logger/middleware';
+import { Metrics, MetricUnit } from '@aws-lambda-powertools/metrics';
+import { DynamoDBClient } from '@aws-sdk/client-dynamodb';
+import { KMSClient } from '@aws-sdk/client-kms';
+import { S3Client } from '@aws-sdk/client-s3';
+import { SQSClient } from '@aws-sdk/client-sqs';
+import middy, { type MiddyfiedHandler } from '@middy/core';
+import type { Context } from 'aws-lambda';
+import type { Fleet } from '../../lib/fleet/fleet.ts';
+import { timingFor } from '../../lib/reconcile/timing.ts';
+import { createStore } from '../../lib/store/store.ts';
+import { clientConfig } from './aws.ts';
+import { readSettings, type Settings } from './settings.ts';
+
+// What every function builds once, when Lambda loads it.
+
+export const settings: Settings = readSettings();
+
+const logger = new Logger({ serviceName: 'spaceport' });
+const metrics = new Metrics({ namespace: 'Spaceport', serviceName: 'spaceport' });
+const config = clientConfig(settings);
+
+export const fleet: Fleet = {
+  store: createStore({
+    clients: {
+      dynamodb: new DynamoDBClient(config),
+      s3: new S3Client(config),
+      sqs: new SQSClient({ ...config, useQueueUrlAsEndpoint: false }),
+      kms: new KMSClient(config),
+    },
+    tableName: settings.SPACEPORT_TABLE,
+    bucketName: settings.SPACEPORT_BUCKET,
+    keyId: settings.SPACEPORT_KEY,
+    queueUrls: {
+      plan: settings.SPACEPORT_PLAN_QUEUE,
+      apply: settings.SPACEPORT_APPLY_QUEUE,
+      probe: settings.SPACEPORT_PROBE_QUEUE,
+    },
+  }),
+  timing: timingFor(settings.SPACEPORT_TICK_SECONDS),
+  features: new Set(settings.SPACEPORT_FEATURES),
+  telemetry: {
+    info: (message, facts = {}) => logger.info(message, facts),
+    error: (message, error) => logger.error(message, { error }),
+    count: (metric, by = 1) => void metrics.addMetric(metric, MetricUnit.Count, by),
+  },
+};
+
+/** Powertools' own middleware warns about every invocation that counted nothing. */
+function publishMetrics(): void {
+  if (metrics.hasStoredMetrics()) metrics.publishStoredMetrics();
+}
+
+/** Events are never logged: they carry tokens and manifests. */
+export function lambda<Event, Result>(
+  handle: (event: Event, context: Context) => Promise<Result>,
+): MiddyfiedHandler<Event, Result> {
+  return middy<Event, Result>()
+    .use(injectLambdaContext(logger, { logEvent: false }))
+    .use({ after: publishMetrics, onError: publishMetrics })
+    .handler(handle);
+}

@@ -1,0 +1,52 @@
+import * as z from 'zod';
+import { causesOf, describeCauses } from '../../lib/resources/schema.ts';
+
+const list = z.string().transform((text) =>
+  text
+    .split(',')
+    .map((item) => item.trim())
+    .filter(Boolean),
+);
+
+const schema = z.object({
+  // Lambda sets these.
+  AWS_REGION: z.string(),
+  AWS_ACCESS_KEY_ID: z.string(),
+  AWS_SECRET_ACCESS_KEY: z.string(),
+  AWS_SESSION_TOKEN: z.string().optional(),
+  AWS_ENDPOINT_URL: z.url().optional(),
+
+  SPACEPORT_TABLE: z.string(),
+  SPACEPORT_BUCKET: z.string(),
+  SPACEPORT_KEY: z.string(),
+  SPACEPORT_PLAN_QUEUE: z.string().optional(),
+  SPACEPORT_APPLY_QUEUE: z.string().optional(),
+  SPACEPORT_PROBE_QUEUE: z.string().optional(),
+  SPACEPORT_FEATURES: list.pipe(z.array(z.enum(['distributions']))),
+  SPACEPORT_TICK_SECONDS: z.coerce.number().positive(),
+  SPACEPORT_DRIFT_EVERY: z.coerce.number().int().positive(),
+});
+
+const apiSchema = z.object({
+  SPACEPORT_INSTALLATION_ID: z.string(),
+  SPACEPORT_ADMINS: list,
+  SPACEPORT_TRUSTED_PRINCIPALS: list,
+  SPACEPORT_INSPECT_FUNCTION: z.string(),
+});
+
+export type Settings = z.infer<typeof schema>;
+
+function read<T>(from: z.ZodType<T>): T {
+  const { data, error } = from.safeParse(process.env);
+  if (error)
+    throw new Error(`the function's environment is wrong: ${describeCauses(causesOf(error))}`);
+  return data;
+}
+
+export function readSettings(): Settings {
+  return read(schema);
+}
+
+export function readApiSettings(): z.infer<typeof apiSchema> {
+  return read(apiSchema);
+}

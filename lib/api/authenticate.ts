@@ -1,0 +1,67 @@
+import { hash } from 'node:crypto';
+import { LRUCache } from 'lru-cache';
+import { askWhoSigned } from '../clouds/caller-identity.ts';
+import { InvalidToken, readToken } from '../clouds/eks-token.ts';
+import { principalOf } from '../clouds/principal.ts';
+import { messageOf, Refusal } from '../resources/refusal.ts';
+
+export interface AuthenticatorOptions {
+  installationId: string;
+  partition: string;
+  /** ARNs of IAM roles and users. */
+  admins: string[];
+  stsEndpoint?: string;
+}
+
+/** Well within a token's life, so that revoked credentials stop working soon. */
+const REMEMBER_MS = 2 * 60_000;
+
+export class Authenticator {
+  readonly #options: AuthenticatorOptions;
+  readonly #admins: Set<string | undefined>;
+  readonly #signers = new LRUCache<string, string>({ max: 1000, ttl: REMEMBER_MS, perf: Date });
+
+  constructor(options: AuthenticatorOptions) {
+    this.#options = options;
+    this.#admins = new Set(options.admins.map(principalOf));
+    if (this.#admins.has(undefined))
+      throw new Error('every fleet admin must be the ARN of an IAM role or user');
+  }
+
+  /** Returns the caller's ARN. A bad token gets 401, the one answer on which kubectl renews it. */
+  async authenticate(authorization: string | undefined): Promise<string> {
+    const [, token] = /^Bearer +(\S+)$/i.exec(authorization ?? '') ?? [];
+    if (!token)
+      throw new Refusal(
+        'Unauthorized',
+        'no bearer token; `spaceport kubeconfig` sets kubectl up to send one',
+      );
+    const arn = await this.#signerOf(token);
+    // STS vouches for anyone with an AWS account.
+    if (this.#admins.has(principalOf(arn))) return arn;
+    throw new Refusal(
+      'Forbidden',
+      `${arn} has no role in this installation; fleet admins are named when it is deployed`,
+    );
+  }
+
+  async #signerOf(token: string): Promise<string> {
+    const { installationId, partition, stsEndpoint } = this.#options;
+    try {
+      // Read even if remembered, so that no answer outlives its token.
+      const call = readToken(token, partition, Date.now());
+      const key = hash('sha256', token);
+      const remembered = this.#signers.get(key);
+      if (remembered) return remembered;
+      const arn = await askWhoSigned(call, installationId, stsEndpoint);
+      this.#signers.set(key, arn);
+      return arn;
+    } catch (error) {
+      if (error instanceof InvalidToken) throw new Refusal('Unauthorized', error.message);
+      throw new Refusal(
+        'ServiceUnavailable',
+        `cannot check the token with STS: ${messageOf(error)}`,
+      );
+    }
+  }
+}

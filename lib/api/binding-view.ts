@@ -1,0 +1,78 @@
+import { hash } from 'node:crypto';
+import type { Deployment } from '../fleet/deployment.ts';
+import type { Fleet } from '../fleet/fleet.ts';
+import type { Entry } from '../kube/inventory.ts';
+import {
+  bindingKind,
+  DISTRIBUTION_LABEL,
+  type DistributionBinding,
+  type ObjectResult,
+  SPACE_LABEL,
+} from '../resources/binding.ts';
+import { apiVersionOf } from '../resources/manifest.ts';
+import { readyCondition, timestamp, uidOf } from '../resources/meta.ts';
+
+/** A selected space has a binding from the start, before anything is recorded for it. */
+export function bindingOf({
+  origin,
+  source,
+  space,
+  binding,
+  progress,
+}: Deployment): DistributionBinding {
+  const state = progress?.state ?? 'Queued';
+  const facts = {
+    reason: progress?.reason ?? state,
+    message: progress?.message ?? '',
+    observedGeneration: source.revision,
+  };
+  const ready = state === 'Succeeded' && source.goal === 'Apply';
+  return {
+    apiVersion: apiVersionOf(bindingKind),
+    kind: bindingKind.kind,
+    metadata: {
+      name: `${source.name}.${space.metadata.name}`,
+      namespace: space.metadata.namespace,
+      uid: hash('sha256', source.uid + uidOf(space)).replace(
+        /^(.{8})(.{4})(.{4})(.{4})(.{12}).*/,
+        '$1-$2-$3-$4-$5',
+      ),
+      resourceVersion: String(origin.editedAt + (binding?.version ?? 0)),
+      generation: source.revision,
+      creationTimestamp: timestamp(binding?.createdAt ?? origin.editedAt),
+      labels: { [DISTRIBUTION_LABEL]: source.name, [SPACE_LABEL]: space.metadata.name },
+    },
+    spec: { resourceDistribution: source.name, space: space.metadata.name },
+    status: {
+      state,
+      attempts: progress?.attempts ?? 0,
+      conditions: [readyCondition(ready, facts, undefined, progress?.updatedAt ?? origin.editedAt)],
+    },
+  };
+}
+
+function resultOf(entry: Entry, settled: boolean): ObjectResult {
+  const { kind, namespace, name, failure, kept, applied, dropped } = entry;
+  const otherwise = settled && applied && !dropped ? 'Applied' : 'Pending';
+  return {
+    apiVersion: apiVersionOf(entry),
+    kind,
+    namespace: namespace || undefined,
+    name,
+    state: failure?.class ?? (kept ? 'Kept' : otherwise),
+    message: failure?.message ?? kept?.why,
+  };
+}
+
+export async function withObjects(
+  { store }: Fleet,
+  deployment: Deployment,
+): Promise<DistributionBinding> {
+  const view = bindingOf(deployment);
+  // Until every object has been tried, "applied" may be about an earlier revision.
+  const settled = deployment.progress?.triedAll === true;
+  const objects = (await store.bindings.inventory(deployment.binding)).map((entry) =>
+    resultOf(entry, settled),
+  );
+  return { ...view, status: { ...view.status, objects } };
+}

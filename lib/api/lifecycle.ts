@@ -1,0 +1,111 @@
+import { randomUUID } from 'node:crypto';
+import { applyTask, type Fleet, hint, planTask } from '../fleet/fleet.ts';
+import { admit, deregister, promote } from '../fleet/registration.ts';
+import { type CloudAccount, cloudAccountKind } from '../resources/cloud-account.ts';
+import { distributionKind } from '../resources/distribution.ts';
+import type { Kind } from '../resources/kind.ts';
+import { kinds } from '../resources/kinds.ts';
+import { limits } from '../resources/limits.ts';
+import { DEFAULT_GROUP, groupOf, type Resource, timestamp, uidOf } from '../resources/meta.ts';
+import { namespaceKind } from '../resources/namespace.ts';
+import { Refusal } from '../resources/refusal.ts';
+import { type Space, spaceKey, spaceKind } from '../resources/space.ts';
+import type { Task } from '../store/due.ts';
+import type { Stored } from '../store/resources.ts';
+import type { Api } from './call.ts';
+import { hasRoom } from './quota.ts';
+
+/** What a kind does beyond being stored. Steps that write return nothing if they lost a race. */
+export interface Lifecycle<T extends Resource = Resource> {
+  /** May refuse a new object, or give it its first status. Changes nothing, so dry runs call it. */
+  admit?(api: Api, resource: T): Promise<T>;
+  create?(fleet: Fleet, resource: T): Promise<Stored<T> | undefined>;
+  /** The work that a write makes due. */
+  task?(resource: T): Task;
+  /** May refuse a deletion. Changes nothing. */
+  allowDeletion?(fleet: Fleet, resource: T): Promise<void>;
+  /** Returns the object as the deletion left it. */
+  remove?(fleet: Fleet, stored: Stored<T>): Promise<T | undefined>;
+}
+
+const group: Lifecycle = {
+  async allowDeletion({ store }, { metadata: { name } }) {
+    if (name === DEFAULT_GROUP)
+      throw new Refusal('Forbidden', 'the default group cannot be deleted');
+    for (const kind of kinds.filter(({ namespaced, readOnly }) => namespaced && !readOnly)) {
+      for await (const { resource } of store.resources.scan(kind, { namespace: name })) {
+        throw new Refusal(
+          'Conflict',
+          `group "${name}" still holds ${kind.kind} "${resource.metadata.name}"; empty it first`,
+        );
+      }
+    }
+  },
+};
+
+const cloudAccount: Lifecycle<CloudAccount> = {
+  async admit({ trustedPrincipals }, account) {
+    // Never the caller's choice: that is what keeps a role made for someone else from being used.
+    return { ...account, status: { externalID: `spaceport-${randomUUID()}`, trustedPrincipals } };
+  },
+  async allowDeletion({ store }, { metadata: { name } }) {
+    for await (const { resource: user } of store.resources.scan(spaceKind)) {
+      if (user.spec.cluster.accountID !== name) continue;
+      throw new Refusal(
+        'Conflict',
+        `cloud account "${name}" is used by the space ${spaceKey(user)}; deregister it first`,
+      );
+    }
+  },
+  async remove({ store }, stored) {
+    if (!(await store.resources.remove(stored))) return undefined;
+    const uid = uidOf(stored.resource);
+    for (const { cluster } of await store.grants.list(uid)) await store.grants.remove(uid, cluster);
+    return stored.resource;
+  },
+};
+
+const space: Lifecycle<Space> = {
+  async admit({ fleet }, resource) {
+    const admitted = await admit(fleet, resource);
+    if (await hasRoom(fleet, spaceKind, undefined, limits.spaces)) return admitted;
+    throw new Refusal(
+      'Forbidden',
+      `an installation holds at most ${limits.spaces} spaces; deploy a second one`,
+    );
+  },
+  create: promote,
+  task: applyTask,
+  remove: deregister,
+};
+
+const source: Lifecycle = {
+  async admit({ fleet }, resource) {
+    if (await hasRoom(fleet, distributionKind, groupOf(resource), limits.sourcesPerGroup))
+      return resource;
+    throw new Refusal(
+      'Forbidden',
+      `a group holds at most ${limits.sourcesPerGroup} distributions; merge some, or use another group`,
+    );
+  },
+  task: planTask,
+  /** Only marks it. The planner removes it once every space has done its part. */
+  async remove(fleet, stored) {
+    if (stored.resource.metadata.deletionTimestamp) return stored.resource;
+    const task = planTask(stored.resource);
+    const marked = await fleet.store.resources.markDeleting(stored, timestamp(Date.now()), task);
+    if (marked) await hint(fleet, task);
+    return marked?.resource;
+  },
+};
+
+const lifecycles = new Map<Kind, Lifecycle>([
+  [namespaceKind, group],
+  [cloudAccountKind, cloudAccount],
+  [spaceKind, space],
+  [distributionKind, source],
+]);
+
+export function lifecycleOf(kind: Kind): Lifecycle {
+  return lifecycles.get(kind) ?? {};
+}

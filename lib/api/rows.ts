@@ -1,0 +1,107 @@
+import type { Deployment } from '../fleet/deployment.ts';
+import type { Fleet } from '../fleet/fleet.ts';
+import { cursorOf, findDeployment, scanDeployments } from '../fleet/jobs.ts';
+import { bindingKind, DISTRIBUTION_LABEL } from '../resources/binding.ts';
+import { eventKind } from '../resources/event.ts';
+import { without } from '../resources/json.ts';
+import type { Kind } from '../resources/kind.ts';
+import { dottedName, plainName, type Resource } from '../resources/meta.ts';
+import { pinnedValue, type Requirement } from '../resources/selectors.ts';
+import type { Stored } from '../store/resources.ts';
+import { bindingOf, withObjects } from './binding-view.ts';
+
+/** One object of a listing. `head` costs nothing more to show; `whole` may have to read S3. */
+export interface Row {
+  head: Resource;
+  cursor: string;
+  whole(): Promise<Resource>;
+}
+
+export interface Query {
+  namespace: string | undefined;
+  labels: Requirement[];
+  fields: Requirement[];
+  after?: string;
+}
+
+/** A stored resource as callers see it. */
+export function present(kind: Kind, resource: Resource): Resource {
+  const status = kind.status?.(resource) ?? resource.status;
+  return { ...resource, status: status && without(status, 'internal') };
+}
+
+export function storedRow({ store }: Fleet, kind: Kind, stored: Stored<Resource>): Row {
+  return {
+    head: present(kind, stored.resource),
+    cursor: stored.cursor,
+    whole: async () => present(kind, await store.resources.whole(stored)),
+  };
+}
+
+function bindingRow(fleet: Fleet, deployment: Deployment): Row {
+  return {
+    head: bindingOf(deployment),
+    cursor: cursorOf(deployment),
+    whole: () => withObjects(fleet, deployment),
+  };
+}
+
+/** What cannot be a name is not looked up, since the store would refuse it as a key. */
+function couldExist(namespace: string | undefined, name = 'any'): boolean {
+  const dotted = name.split('.').every((part) => dottedName.safeParse(part).success);
+  return (
+    name.length <= 253 &&
+    dotted &&
+    (namespace === undefined || plainName.safeParse(namespace).success)
+  );
+}
+
+export async function findStored(
+  { store }: Fleet,
+  kind: Kind,
+  namespace: string | undefined,
+  name: string,
+): Promise<Stored<Resource> | undefined> {
+  return couldExist(namespace, name) ? store.resources.get(kind, namespace, name) : undefined;
+}
+
+export async function findRow(
+  fleet: Fleet,
+  kind: Kind,
+  namespace: string | undefined,
+  name: string,
+): Promise<Row | undefined> {
+  if (kind !== bindingKind) {
+    const stored = await findStored(fleet, kind, namespace, name);
+    return stored && storedRow(fleet, kind, stored);
+  }
+  // A space's name has no dot.
+  const [, source, space] = /^(.+)\.([^.]+)$/.exec(name) ?? [];
+  if (!source || !space || !couldExist(namespace, name)) return undefined;
+  const deployment = await findDeployment(fleet, namespace ?? '', source, space);
+  return deployment && bindingRow(fleet, deployment);
+}
+
+/** Reads no more than the query could match, but leaves the matching to the caller. */
+export async function* scanRows(
+  fleet: Fleet,
+  kind: Kind,
+  { namespace, labels, fields, after }: Query,
+): AsyncGenerator<Row> {
+  const name = pinnedValue(fields, 'metadata.name');
+  const subject = kind === eventKind ? pinnedValue(fields, 'involvedObject.name') : undefined;
+  if (!couldExist(namespace, subject)) return;
+
+  if (name !== undefined && (namespace || !kind.namespaced)) {
+    const row = after ? undefined : await findRow(fleet, kind, namespace, name);
+    if (row) yield row;
+  } else if (kind === bindingKind) {
+    const scope = { group: namespace, source: pinnedValue(labels, DISTRIBUTION_LABEL), after };
+    for await (const deployment of scanDeployments(fleet, scope))
+      yield bindingRow(fleet, deployment);
+  } else {
+    const scope = { namespace, namePrefix: subject && `${subject}.`, after };
+    for await (const stored of fleet.store.resources.scan(kind, scope))
+      yield storedRow(fleet, kind, stored);
+  }
+}

@@ -1,0 +1,72 @@
+import { randomUUID } from 'node:crypto';
+import { DEFAULT_GROUP, timestamp } from '../resources/meta.ts';
+import { namespaceKind } from '../resources/namespace.ts';
+import { Refusal } from '../resources/refusal.ts';
+import { Superseded } from '../store/bucket.ts';
+import type { Authenticator } from './authenticate.ts';
+import type { Api, ApiReply, ApiRequest } from './call.ts';
+import { replyTo } from './gateway.ts';
+import { findRoute } from './routes.ts';
+
+export class ApiServer {
+  readonly #api: Api;
+  readonly #authenticator: Authenticator;
+  #hasDefaultGroup = false;
+
+  constructor(api: Api, authenticator: Authenticator) {
+    this.#api = api;
+    this.#authenticator = authenticator;
+  }
+
+  /** Never throws. `requestId` lets a caller find an internal error in the logs. */
+  async handle(request: ApiRequest, requestId: string): Promise<ApiReply> {
+    const { telemetry } = this.#api.fleet;
+    try {
+      const caller = await this.#authenticator.authenticate(request.headers.authorization);
+      const reply = await this.#dispatch(request, caller);
+      const { method, path, query } = request;
+      if (method !== 'GET' && !query.has('dryRun'))
+        telemetry.info('write', { caller, method, path });
+      return reply;
+    } catch (error) {
+      if (error instanceof Refusal) return replyTo(error);
+      telemetry.error('the request failed', error);
+      return replyTo(
+        new Refusal(
+          'InternalError',
+          `Spaceport failed; its api function's log has the cause, under request ${requestId}`,
+        ),
+      );
+    }
+  }
+
+  async #dispatch(request: ApiRequest, caller: string): Promise<ApiReply> {
+    const { route, params } = findRoute(request);
+    await this.#ensureDefaultGroup();
+    for (let tries = 1; ; tries++) {
+      try {
+        return await route.handle({ ...this.#api, request, caller, params });
+      } catch (error) {
+        // An inventory was replaced, or a source purged, between reading its item and reading S3.
+        if (!(error instanceof Superseded) || tries === 3) throw error;
+      }
+    }
+  }
+
+  async #ensureDefaultGroup(): Promise<void> {
+    if (this.#hasDefaultGroup) return;
+    const metadata = {
+      name: DEFAULT_GROUP,
+      uid: randomUUID(),
+      generation: 1,
+      creationTimestamp: timestamp(Date.now()),
+    };
+    await this.#api.fleet.store.resources.create(namespaceKind, {
+      apiVersion: 'v1',
+      kind: 'Namespace',
+      metadata,
+      spec: {},
+    });
+    this.#hasDefaultGroup = true;
+  }
+}

@@ -1,0 +1,151 @@
+import { type JsonObject, valueAt } from '../resources/json.ts';
+import { type Kind, qualifiedName } from '../resources/kind.ts';
+import { apiVersionOf } from '../resources/manifest.ts';
+import { patchTypes } from '../resources/media.ts';
+import { type Resource, timestamp } from '../resources/meta.ts';
+import { Refusal } from '../resources/refusal.ts';
+import { asObject, mediaTypeOf, readBody } from './body.ts';
+import { type ApiReply, type ApiRequest, type Call, flag } from './call.ts';
+import { lifecycleOf } from './lifecycle.ts';
+import { ownershipAfterUpdate, serverSideApply, type Writer } from './managed-fields.ts';
+import { applyJsonPatch, mergePatch } from './patch.ts';
+import { findStored, present } from './rows.ts';
+import { notFound } from './validate.ts';
+import {
+  checkPreconditions,
+  type Preconditions,
+  untilWritten,
+  type Write,
+  type Written,
+  write,
+} from './write.ts';
+
+function isDryRun(values: unknown[]): boolean {
+  if (values.some((value) => value !== 'All'))
+    throw new Refusal('BadRequest', 'dryRun can only be "All"');
+  return values.length > 0;
+}
+
+function writerOf(kind: Kind, { query, headers }: ApiRequest): Writer {
+  const manager = query.get('fieldManager') || headers['user-agent']?.split('/')[0] || 'unknown';
+  return {
+    manager: manager.slice(0, 128),
+    apiVersion: apiVersionOf(kind),
+    time: timestamp(Date.now()),
+  };
+}
+
+function send(kind: Kind, call: Call, name: string, change: Write['change']): Promise<Written> {
+  const dryRun = isDryRun(call.request.query.getAll('dryRun'));
+  return write(call, { kind, namespace: call.params.namespace, name, dryRun, change });
+}
+
+function replyWith({ resource, created, warnings }: Written): ApiReply {
+  return { status: created ? 201 : 200, body: resource, warnings };
+}
+
+/** Changes an object that has to exist. */
+async function revise(
+  kind: Kind,
+  call: Call,
+  edit: (live: Resource, version?: string) => JsonObject,
+): Promise<ApiReply> {
+  const { name = '' } = call.params;
+  const written = await send(kind, call, name, (live, version) => {
+    if (!live) throw notFound(kind, name);
+    const object = edit(live, version);
+    return {
+      object,
+      managedFields: ownershipAfterUpdate(live, object, writerOf(kind, call.request)),
+    };
+  });
+  return replyWith(written);
+}
+
+export function createFrom(kind: Kind, call: Call, object: JsonObject): Promise<Written> {
+  const name = String(valueAt(object, 'metadata', 'name') ?? '');
+  return send(kind, call, name, (live) => {
+    if (!live)
+      return {
+        object,
+        managedFields: ownershipAfterUpdate(undefined, object, writerOf(kind, call.request)),
+      };
+    const details = { group: kind.group, kind: kind.plural, name };
+    throw new Refusal('AlreadyExists', `${qualifiedName(kind)} "${name}" already exists`, details);
+  });
+}
+
+export async function createObject(kind: Kind, call: Call): Promise<ApiReply> {
+  return replyWith(await createFrom(kind, call, asObject(readBody(call.request))));
+}
+
+export function replaceObject(kind: Kind, call: Call): Promise<ApiReply> {
+  const object = asObject(readBody(call.request));
+  return revise(kind, call, () => object);
+}
+
+export function patchTypesOf(kind: Kind): string[] {
+  // As on a cluster, only Kubernetes' own kinds take strategic merge patches.
+  return Object.values(patchTypes).filter(
+    (type) => type !== patchTypes.strategic || kind.group === '',
+  );
+}
+
+export async function patchObject(kind: Kind, call: Call): Promise<ApiReply> {
+  const { request, params } = call;
+  const type = mediaTypeOf(request);
+  if (!patchTypesOf(kind).includes(type)) {
+    const message = `a patch to ${kind.plural} must be one of ${patchTypesOf(kind).join(', ')}; with kubectl patch, use --type merge`;
+    throw new Refusal('UnsupportedMediaType', message);
+  }
+  const patch = readBody(request);
+
+  if (type === patchTypes.apply) {
+    if (!request.query.get('fieldManager'))
+      throw new Refusal('BadRequest', 'server-side apply needs a fieldManager');
+    const apply: Write['change'] = (live) =>
+      serverSideApply(live, asObject(patch), writerOf(kind, request), flag(request.query, 'force'));
+    return replyWith(await send(kind, call, params.name ?? '', apply));
+  }
+  if (type !== patchTypes.json)
+    return revise(kind, call, (live) => asObject(mergePatch(live, asObject(patch))));
+
+  const usesVersion =
+    Array.isArray(patch) &&
+    patch.some((step) => valueAt(step, 'path') === '/metadata/resourceVersion');
+  return revise(kind, call, (live, resourceVersion) =>
+    applyJsonPatch(
+      usesVersion ? { ...live, metadata: { ...live.metadata, resourceVersion } } : live,
+      patch,
+    ),
+  );
+}
+
+export async function deleteObject(kind: Kind, call: Call): Promise<ApiReply> {
+  const { fleet, request } = call;
+  const { namespace, name = '' } = call.params;
+  const options = request.body.length > 0 ? asObject(readBody(request)) : {};
+  const dryRun = isDryRun([...request.query.getAll('dryRun'), ...[options.dryRun ?? []].flat()]);
+  // Deleting on the clusters while the caller believes otherwise would be the worst of surprises.
+  const orphan = [options.propagationPolicy, request.query.get('propagationPolicy')].includes(
+    'Orphan',
+  );
+  const lifecycle = lifecycleOf(kind);
+
+  const last = await untilWritten(kind, name, async () => {
+    const stored = await findStored(fleet, kind, namespace, name);
+    if (!stored) throw notFound(kind, name);
+    checkPreconditions(kind, stored.resource, (options.preconditions ?? {}) as Preconditions);
+    if (orphan && valueAt(stored.resource, 'spec', 'deletionPolicy') === 'Delete') {
+      throw new Refusal(
+        'BadRequest',
+        'to keep the objects, set spec.deletionPolicy to Orphan; --cascade=orphan does not do that',
+      );
+    }
+    await lifecycle.allowDeletion?.(fleet, stored.resource);
+    if (dryRun) return stored.resource;
+    if (lifecycle.remove) return lifecycle.remove(fleet, stored);
+    return (await fleet.store.resources.remove(stored)) ? stored.resource : undefined;
+  });
+  return { body: present(kind, last) };
+}

@@ -1,0 +1,153 @@
+import { randomUUID } from 'node:crypto';
+import { hint } from '../fleet/fleet.ts';
+import { type JsonObject, sameJson, valueAt, without } from '../resources/json.ts';
+import { type Kind, qualifiedName } from '../resources/kind.ts';
+import { type ManagedFieldsEntry, type Resource, timestamp } from '../resources/meta.ts';
+import { namespaceKind } from '../resources/namespace.ts';
+import { Refusal } from '../resources/refusal.ts';
+import type { Stored } from '../store/resources.ts';
+import type { Api } from './call.ts';
+import { lifecycleOf } from './lifecycle.ts';
+import { findStored, present } from './rows.ts';
+import { checkSize, notFound, validate } from './validate.ts';
+
+const RACES_TO_LOSE = 10;
+
+export interface Preconditions {
+  uid?: unknown;
+  resourceVersion?: unknown;
+}
+
+export interface Write {
+  kind: Kind;
+  namespace: string | undefined;
+  name: string;
+  dryRun: boolean;
+  /** Given the live object, without its `resourceVersion`, returns the one that the caller wants. */
+  change(
+    live: Resource | undefined,
+    resourceVersion?: string,
+  ): { object: JsonObject; managedFields: ManagedFieldsEntry[] };
+}
+
+export interface Written {
+  resource: Resource;
+  created: boolean;
+  warnings: string[];
+}
+
+export function modified(kind: Kind, name: string): Refusal {
+  return new Refusal(
+    'Conflict',
+    `Operation cannot be fulfilled on ${qualifiedName(kind)} "${name}": the object has been modified; read it again and retry`,
+    { group: kind.group, kind: kind.plural, name },
+  );
+}
+
+export function checkPreconditions(
+  kind: Kind,
+  { metadata }: Resource,
+  { uid, resourceVersion }: Preconditions,
+): void {
+  if (
+    (uid && uid !== metadata.uid) ||
+    (resourceVersion && resourceVersion !== metadata.resourceVersion)
+  ) {
+    throw modified(kind, metadata.name);
+  }
+}
+
+/** Repeats a read-then-write step for as long as it returns nothing, having lost a race. */
+export async function untilWritten<T>(
+  kind: Kind,
+  name: string,
+  step: () => Promise<T | undefined>,
+): Promise<T> {
+  for (let races = 0; races < RACES_TO_LOSE; races++) {
+    const result = await step();
+    if (result) return result;
+  }
+  throw modified(kind, name);
+}
+
+async function create(
+  api: Api,
+  { kind, namespace, dryRun }: Write,
+  wanted: Resource,
+): Promise<Resource | undefined> {
+  const { fleet } = api;
+  if (namespace && !(await findStored(fleet, namespaceKind, undefined, namespace)))
+    throw notFound(namespaceKind, namespace);
+  const lifecycle = lifecycleOf(kind);
+  const born = { uid: randomUUID(), generation: 1, creationTimestamp: timestamp(Date.now()) };
+  const fresh = { ...wanted, metadata: { ...wanted.metadata, ...born } };
+  const resource = (await lifecycle.admit?.(api, fresh)) ?? fresh;
+  if (dryRun) return present(kind, resource);
+
+  const due = lifecycle.task?.(resource);
+  const stored = await (lifecycle.create?.(fleet, resource) ??
+    fleet.store.resources.create(kind, resource, { due }));
+  if (stored && due) await hint(fleet, due);
+  return stored && answerWith(kind, stored, resource);
+}
+
+/** The stored object with the manifests that were just written, which saves reading them back. */
+function answerWith(
+  kind: Kind,
+  { resource: stored }: Stored<Resource>,
+  { spec, metadata: { annotations } }: Resource,
+): Resource {
+  return present(kind, { ...stored, metadata: { ...stored.metadata, annotations }, spec });
+}
+
+async function update(
+  { fleet }: Api,
+  { kind, dryRun }: Write,
+  { stored, live }: { stored: Stored<Resource>; live: Resource },
+  wanted: Resource,
+  sameVersion: boolean,
+): Promise<Resource | undefined> {
+  const generation = (live.metadata.generation ?? 1) + (sameJson(live.spec, wanted.spec) ? 0 : 1);
+  const metadata = { ...live.metadata, ...wanted.metadata, generation };
+  const resource = { ...live, metadata, spec: wanted.spec };
+  if (dryRun || sameJson(metadata, live.metadata)) return resource;
+
+  const due = lifecycleOf(kind).task?.(resource);
+  const edited = await fleet.store.resources.edit(kind, stored, resource, { due, sameVersion });
+  if (edited && due) await hint(fleet, due);
+  return edited && answerWith(kind, edited, resource);
+}
+
+/** The one path for every create, replace, patch and apply. A write that changes nothing is not made. */
+export function write(api: Api, request: Write): Promise<Written> {
+  const { kind, namespace, name } = request;
+  const { store, features } = api.fleet;
+  if (kind.feature && !features.has(kind.feature)) {
+    throw new Refusal(
+      'Forbidden',
+      `the ${kind.feature} feature is off in this installation, so ${kind.plural} can only be read and deleted`,
+    );
+  }
+
+  return untilWritten(kind, name, async () => {
+    const stored = await findStored(api.fleet, kind, namespace, name);
+    const live = stored && present(kind, await store.resources.whole(stored));
+    // With the version left out, one that comes back is the caller's own precondition.
+    const unpinned = live && { ...live, metadata: without(live.metadata, 'resourceVersion') };
+    const { object, managedFields } = request.change(unpinned, live?.metadata.resourceVersion);
+    const pins = {
+      uid: valueAt(object, 'metadata', 'uid'),
+      resourceVersion: valueAt(object, 'metadata', 'resourceVersion'),
+    };
+    if (live) checkPreconditions(kind, live, pins);
+
+    const { resource: valid, warnings } = validate(kind, object, request, live);
+    const wanted = { ...valid, metadata: { ...valid.metadata, managedFields } };
+    checkSize(kind, wanted);
+    const resource =
+      stored && live
+        ? await update(api, request, { stored, live }, wanted, Boolean(pins.resourceVersion))
+        : await create(api, request, wanted);
+    return resource && { resource, created: !stored, warnings };
+  });
+}

@@ -1,0 +1,46 @@
+import type { Timing } from '../reconcile/timing.ts';
+import type { Feature } from '../resources/kind.ts';
+import type { Resource } from '../resources/meta.ts';
+import { groupOf } from '../resources/meta.ts';
+import { spaceKey } from '../resources/space.ts';
+import type { Task } from '../store/due.ts';
+import type { Store } from '../store/store.ts';
+
+/** Counters have no dimensions: one per space would cost more than all the rest of Spaceport. */
+export type Metric =
+  | 'JobsSucceeded'
+  | 'JobsRejected'
+  | 'JobsFailed'
+  | 'DriftRepaired'
+  | 'ProbesFailed'
+  | 'TasksRevived';
+
+export interface Telemetry {
+  info(message: string, facts?: Record<string, unknown>): void;
+  error(message: string, error: unknown): void;
+  count(metric: Metric, by?: number): void;
+}
+
+/** What every part of the fleet works with. */
+export interface Fleet {
+  store: Store;
+  timing: Timing;
+  features: ReadonlySet<Feature>;
+  telemetry: Telemetry;
+}
+
+/** The topic that asks the planner to look at every source of its group. */
+export const ALL_SOURCES = '*';
+
+export function planTask(resource: Resource): Task {
+  return { queue: 'plan', key: groupOf(resource) };
+}
+
+export function applyTask(space: Resource): Task {
+  return { queue: 'apply', key: spaceKey(space) };
+}
+
+/** Sends hints for work that is already marked due. Failing to only delays it, so that is no error. */
+export async function hint({ store, telemetry }: Fleet, ...tasks: Task[]): Promise<void> {
+  await store.queues.wake(tasks).catch((error) => telemetry.error('a hint was not sent', error));
+}

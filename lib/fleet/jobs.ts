@@ -1,0 +1,124 @@
+import type { Job } from '../resources/binding.ts';
+import { distributionKind } from '../resources/distribution.ts';
+import { groupOf, timestamp, uidOf } from '../resources/meta.ts';
+import { Refusal } from '../resources/refusal.ts';
+import { type Space, spaceKind } from '../resources/space.ts';
+import { Superseded } from '../store/bucket.ts';
+import { type Deployment, deploymentOf, readDeployments } from './deployment.ts';
+import { applyTask, type Fleet, hint } from './fleet.ts';
+
+export interface DeploymentScope {
+  group?: string;
+  source?: string;
+  /** A value of `cursorOf`. */
+  after?: string;
+}
+
+export function cursorOf({ origin, space }: Deployment): string {
+  return `${origin.cursor} ${space.metadata.name}`;
+}
+
+/** By group, source and space. */
+export async function* scanDeployments(
+  fleet: Fleet,
+  scope: DeploymentScope,
+): AsyncGenerator<Deployment> {
+  const { resources } = fleet.store;
+  const [afterSource = '', afterSpace = ''] = scope.after?.split(' ') ?? [];
+  let spaces: { group: string; list: Space[] } | undefined;
+
+  for await (const origin of resources.scan(distributionKind, { namespace: scope.group })) {
+    if (
+      origin.cursor < afterSource ||
+      (scope.source && scope.source !== origin.resource.metadata.name)
+    )
+      continue;
+    const group = groupOf(origin.resource);
+    if (spaces?.group !== group) {
+      spaces = {
+        group,
+        list: await Array.fromAsync(
+          resources.scan(spaceKind, { namespace: group }),
+          ({ resource }) => resource,
+        ),
+      };
+    }
+    const left = spaces.list.filter(
+      ({ metadata }) => origin.cursor > afterSource || metadata.name > afterSpace,
+    );
+    yield* await readDeployments(fleet, origin, left);
+  }
+}
+
+export async function findDeployment(
+  fleet: Fleet,
+  group: string,
+  source: string,
+  space: string,
+): Promise<Deployment | undefined> {
+  const { resources, bindings } = fleet.store;
+  const [origin, target] = await Promise.all([
+    resources.get(distributionKind, group, source),
+    resources.get(spaceKind, group, space),
+  ]);
+  if (!origin || !target) return undefined;
+  const binding = await bindings.get({
+    sourceUid: uidOf(origin.resource),
+    spaceUid: uidOf(target.resource),
+  });
+  return deploymentOf(fleet, origin, target.resource, binding);
+}
+
+export function jobOf({ origin, source, space, progress }: Deployment): Job {
+  const { kind } = origin.resource;
+  const at = (time: number | undefined): string | undefined =>
+    time === undefined ? undefined : timestamp(time);
+  return {
+    id: [groupOf(space), kind.toLowerCase(), source.name, space.metadata.name].join(':'),
+    group: groupOf(space),
+    source: { kind, name: source.name },
+    space: space.metadata.name,
+    action: source.goal === 'Delete' ? 'Delete' : 'Apply',
+    revision: source.revision,
+    state: progress?.state ?? 'Queued',
+    attempts: progress?.attempts ?? 0,
+    reason: progress?.reason,
+    message: progress?.message,
+    updatedAt: at(progress?.updatedAt),
+    nextAttemptAt: at(progress?.nextAttemptAt),
+  };
+}
+
+export async function deploymentOfJob(fleet: Fleet, id: string): Promise<Deployment> {
+  const [, group, source, space] = /^([^:]{1,63}):[a-z]+:([^:]{1,63}):([^:]{1,63})$/.exec(id) ?? [];
+  const found = group && source && space && (await findDeployment(fleet, group, source, space));
+  if (found && jobOf(found).id === id) return found;
+  throw new Refusal('NotFound', `there is no job "${id}"; GET /jobs lists them`);
+}
+
+/** Queues a job again with fresh attempts. One that is queued or running is left as it is. */
+export async function retryJob(fleet: Fleet, id: string): Promise<Job> {
+  const deployment = await deploymentOfJob(fleet, id);
+  const { binding, progress, space } = deployment;
+  if (!binding || !progress || progress.state === 'Queued' || progress.state === 'Running')
+    return jobOf(deployment);
+
+  const { revision, goal, clusterUID } = progress;
+  const queued = {
+    revision,
+    goal,
+    clusterUID,
+    state: 'Queued',
+    attempts: 0,
+    waits: 0,
+    updatedAt: Date.now(),
+  } as const;
+  try {
+    await fleet.store.bindings.save(binding, binding, { progress: queued, due: applyTask(space) });
+  } catch (error) {
+    if (error instanceof Superseded) return retryJob(fleet, id);
+    throw error;
+  }
+  await hint(fleet, applyTask(space));
+  return jobOf({ ...deployment, progress: queued });
+}

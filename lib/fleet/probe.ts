@@ -1,0 +1,127 @@
+import type { Cluster } from '../kube/cluster.ts';
+import { Unreachable } from '../kube/errors.ts';
+import { findSuspects } from '../reconcile/drift-check.ts';
+import { readyOf } from '../resources/meta.ts';
+import { type Space, spaceKind, splitSpaceKey } from '../resources/space.ts';
+import { Superseded } from '../store/bucket.ts';
+import type { ProbeMessage } from '../store/queues.ts';
+import type { Stored } from '../store/resources.ts';
+import type { Connector } from './connector.ts';
+import { applyTask, type Fleet, hint } from './fleet.ts';
+import { claimOrRival } from './identity.ts';
+import { afterProbe, type ProbeResult } from './reachability.ts';
+import { withdraw } from './registration.ts';
+import { RegistryState } from './space-state.ts';
+
+/** A probe that waited this long in the queue has been overtaken by later ones. */
+const STALE_MS = 3 * 60_000;
+
+async function examine(
+  { store, timing }: Fleet,
+  space: Space,
+  cluster: Cluster,
+  thorough: boolean,
+): Promise<ProbeResult> {
+  const version = await cluster.version(timing.contactTimeoutMs);
+  const known = space.status.clusterUID;
+  if (known && space.status.phase === 'Active' && !thorough) return { version, clusterUID: known };
+
+  // Anyone may read /version, so this is also the first proof that the token is good for anything.
+  const clusterUID = await cluster.uid(timing.contactTimeoutMs);
+  const rival =
+    clusterUID === known
+      ? undefined
+      : await claimOrRival(store, space, `kube-system/${clusterUID}`);
+  return rival
+    ? { reason: 'DuplicateCluster', message: `this cluster is already registered as ${rival}` }
+    : { version, clusterUID };
+}
+
+async function record(
+  fleet: Fleet,
+  stored: Stored<Space>,
+  result: ProbeResult,
+  scheduledAt: number,
+): Promise<void> {
+  const { store, telemetry } = fleet;
+  const { resource: space } = stored;
+  const status = afterProbe(space.status, result, scheduledAt, Date.now());
+  if (!status) return;
+  const moved =
+    status.phase !== space.status.phase || status.clusterUID !== space.status.clusterUID;
+  if (!(await store.resources.setStatus(stored, status, moved ? { due: applyTask(space) } : {}))) {
+    const { namespace, name } = space.metadata;
+    const again = await store.resources.get(spaceKind, namespace, name);
+    const same = again?.resource.status.internal.registration === status.internal.registration;
+    return again && same ? record(fleet, again, result, scheduledAt) : undefined;
+  }
+  if (!moved) return;
+  await hint(fleet, applyTask(space));
+  const message = readyOf(status)?.message || `reached Kubernetes ${status.version}`;
+  const type = status.phase === 'Active' ? 'Normal' : 'Warning';
+  await store.resources.announce(space, { type, reason: status.phase, message });
+  telemetry.info(`space ${status.phase}`, { space: applyTask(space).key, detail: message });
+}
+
+async function checkDrift(fleet: Fleet, space: Space, cluster: Cluster): Promise<void> {
+  try {
+    const state = new RegistryState(fleet, space, { connect: async () => cluster });
+    await fleet.store.leases.request(applyTask(space), await findSuspects(state, cluster));
+  } catch (error) {
+    // The cluster went quiet, or a pass replaced an inventory under us. The next check will tell.
+    if (!(error instanceof Unreachable || error instanceof Superseded)) throw error;
+  }
+}
+
+/** Finishes a registration that was cut short before its claim. False if the claim was lost. */
+async function holdsClaim(fleet: Fleet, stored: Stored<Space>): Promise<boolean> {
+  const { resource: space } = stored;
+  if (
+    space.status.phase !== 'Pending' ||
+    !(await claimOrRival(fleet.store, space, space.status.cloudID))
+  )
+    return true;
+  await withdraw(fleet, stored);
+  return false;
+}
+
+async function probeSpace(
+  fleet: Fleet,
+  connector: Connector,
+  key: string,
+  { scheduledAt, drift }: ProbeMessage,
+): Promise<void> {
+  const { group, name } = splitSpaceKey(key);
+  const stored = await fleet.store.resources.get(spaceKind, group, name);
+  if (!stored || !(await holdsClaim(fleet, stored))) return;
+  const { resource: space } = stored;
+
+  let cluster: Cluster | undefined;
+  try {
+    cluster = await connector.connect(space);
+    const result = await examine(fleet, space, cluster, drift);
+    await record(fleet, stored, result, scheduledAt);
+    if (drift && 'version' in result) await checkDrift(fleet, space, cluster);
+  } catch (error) {
+    if (!(error instanceof Unreachable)) throw error;
+    connector.forget(space);
+    fleet.telemetry.count('ProbesFailed');
+    await record(fleet, stored, { reason: error.reason, message: error.message }, scheduledAt);
+  } finally {
+    cluster?.close();
+  }
+}
+
+/** Probes all the spaces at once, so that one that hangs delays none of the others. */
+export async function probeSpaces(
+  fleet: Fleet,
+  connector: Connector,
+  message: ProbeMessage,
+): Promise<void> {
+  if (Date.now() - message.scheduledAt > STALE_MS) return;
+  const results = await Promise.allSettled(
+    message.spaces.map((key) => probeSpace(fleet, connector, key, message)),
+  );
+  const failure = results.find((result) => result.status === 'rejected');
+  if (failure) throw failure.reason;
+}

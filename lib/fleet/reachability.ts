@@ -1,0 +1,65 @@
+import { sameJson } from '../resources/json.ts';
+import { clip } from '../resources/limits.ts';
+import { readyCondition, timestamp } from '../resources/meta.ts';
+import type { SpaceStatus } from '../resources/space.ts';
+
+const INACTIVE_AFTER = 3;
+const HEARTBEAT_MS = 10 * 60_000;
+
+export type ProbeResult =
+  { version: string; clusterUID: string } | { reason: string; message: string };
+
+function reached(
+  status: SpaceStatus,
+  found: { version: string; clusterUID: string },
+  now: number,
+): SpaceStatus {
+  const activeSince = status.phase === 'Active' ? status.internal.activeSince : now;
+  return {
+    ...status,
+    ...found,
+    phase: 'Active',
+    consecutiveFailures: 0,
+    conditions: [
+      readyCondition(true, { reason: 'Reachable', message: '' }, status.conditions, now),
+    ],
+    internal: { ...status.internal, activeSince },
+  };
+}
+
+function missed(
+  status: SpaceStatus,
+  { reason, message }: { reason: string; message: string },
+  now: number,
+): SpaceStatus {
+  const consecutiveFailures = Math.min(INACTIVE_AFTER, (status.consecutiveFailures ?? 0) + 1);
+  return {
+    ...status,
+    phase: consecutiveFailures < INACTIVE_AFTER ? 'Degraded' : 'Inactive',
+    consecutiveFailures,
+    conditions: [readyCondition(false, { reason, message: clip(message) }, status.conditions, now)],
+  };
+}
+
+/** The status after a probe, or nothing if there is nothing worth writing. */
+export function afterProbe(
+  status: SpaceStatus,
+  result: ProbeResult,
+  scheduledAt: number,
+  now: number,
+): SpaceStatus | undefined {
+  if (scheduledAt <= (status.internal.probedFor ?? 0)) return undefined;
+  const next = 'version' in result ? reached(status, result, now) : missed(status, result, now);
+  const fresh = now - Date.parse(status.lastProbeTime ?? '') < HEARTBEAT_MS;
+  // A failure's wording can differ each time, as when it names an address or a request.
+  const gist = ({ conditions = [], ...rest }: SpaceStatus): object => ({
+    ...rest,
+    reasons: conditions.map(({ reason }) => reason),
+  });
+  if (fresh && sameJson(gist(next), gist(status))) return undefined;
+  return {
+    ...next,
+    lastProbeTime: timestamp(now),
+    internal: { ...next.internal, probedFor: scheduledAt },
+  };
+}

@@ -1,0 +1,156 @@
+import { randomUUID } from 'node:crypto';
+import { type CloudAccount, cloudAccountKind } from '../resources/cloud-account.ts';
+import { groupOf, readyCondition, timestamp, uidOf } from '../resources/meta.ts';
+import { Refusal } from '../resources/refusal.ts';
+import {
+  accessPath,
+  type ClusterRef,
+  type Space,
+  type SpaceStatus,
+  spaceKey,
+  spaceKind,
+} from '../resources/space.ts';
+import type { Grant } from '../store/grants.ts';
+import type { Stored } from '../store/resources.ts';
+import { applyTask, type Fleet, hint } from './fleet.ts';
+import { claimOrRival, ownerOfIdentity } from './identity.ts';
+import type { Inspector } from './inspect.ts';
+
+export async function accountNamed({ store }: Fleet, name: string): Promise<CloudAccount> {
+  const stored = await store.resources.get(cloudAccountKind, undefined, name);
+  if (stored) return stored.resource;
+  throw new Refusal(
+    'NotFound',
+    `there is no cloud account "${name}"; kubectl get cloudaccounts lists them`,
+  );
+}
+
+/** The first step of registration. Granting again changes nothing. */
+export async function grantAccess(
+  fleet: Fleet,
+  inspector: Inspector,
+  cluster: ClusterRef,
+  grantedBy: string,
+): Promise<{ grant: Grant; created: boolean }> {
+  const { accountID, region, clusterName } = cluster;
+  const account = await accountNamed(fleet, accountID);
+  const existing = await fleet.store.grants.get(uidOf(account), cluster);
+  if (existing) return { grant: existing, created: false };
+
+  if (!account.spec.aws.regions.includes(region)) {
+    throw new Refusal(
+      'Invalid',
+      `cloud account "${accountID}" does not cover ${region}; add it to spec.aws.regions`,
+    );
+  }
+  const cloudID = await inspector.identify(cluster);
+  if (!cloudID) {
+    throw new Refusal(
+      'NotFound',
+      `cloud account "${accountID}" has no cluster "${clusterName}" in ${region}`,
+    );
+  }
+  const grant = { cluster, cloudID, grantedBy, grantedAt: timestamp(Date.now()) };
+  const created = await fleet.store.grants.add(uidOf(account), grant);
+  return created ? { grant, created } : grantAccess(fleet, inspector, cluster, grantedBy);
+}
+
+export async function grantFor(fleet: Fleet, cluster: ClusterRef): Promise<Grant> {
+  const account = await fleet.store.resources.get(cloudAccountKind, undefined, cluster.accountID);
+  const grant = account && (await fleet.store.grants.get(uidOf(account.resource), cluster));
+  if (grant) return grant;
+  const missing = account ? '' : ` (there is no cloud account "${cluster.accountID}")`;
+  throw new Refusal(
+    'Forbidden',
+    `cluster "${cluster.clusterName}" has no access grant${missing}; use spaceport register, or PUT ${accessPath(cluster)} first`,
+  );
+}
+
+function taken(cluster: ClusterRef, rival: string): Refusal {
+  return new Refusal(
+    'Conflict',
+    `cluster "${cluster.clusterName}" is already registered as the space ${rival}`,
+  );
+}
+
+/** The space as it would be stored. Refuses a cluster that has no grant, or is a space already. */
+export async function admit(fleet: Fleet, space: Space): Promise<Space> {
+  const { cloudID } = await grantFor(fleet, space.spec.cluster);
+  const owner = await ownerOfIdentity(fleet.store, cloudID);
+  if (owner && spaceKey(owner) !== spaceKey(space))
+    throw taken(space.spec.cluster, spaceKey(owner));
+  const facts = { reason: 'NotProbed', message: 'waiting for the first probe' };
+  const status: SpaceStatus = {
+    phase: 'Pending',
+    provider: 'eks',
+    cloudID,
+    conditions: [readyCondition(false, facts, undefined, Date.now())],
+    internal: { registration: randomUUID() },
+  };
+  return { ...space, status };
+}
+
+/** The second step, for an admitted space. Returns nothing if the name is in use. */
+export async function promote(fleet: Fleet, admitted: Space): Promise<Stored<Space> | undefined> {
+  const { store, telemetry } = fleet;
+  const retired = await store.resources.get(spaceKind, groupOf(admitted), admitted.metadata.name, {
+    includeRetired: true,
+  });
+  if (retired && !retired.retired) return undefined;
+  // Coming back under the same UID, a space finds its bindings, and with them its inventories.
+  const returning = retired?.resource.status.cloudID === admitted.status.cloudID;
+  const space = returning
+    ? { ...admitted, metadata: { ...admitted.metadata, uid: uidOf(retired.resource) } }
+    : admitted;
+
+  const stored = await store.resources.create(spaceKind, space, { retired, due: applyTask(space) });
+  if (!stored) return undefined;
+  const rival = await claimOrRival(store, space, space.status.cloudID);
+  if (rival) {
+    await withdraw(fleet, stored);
+    throw taken(space.spec.cluster, rival);
+  }
+  await store.queues
+    .probe({ spaces: [spaceKey(space)], scheduledAt: Date.now(), drift: false })
+    .catch((error) => telemetry.error('the first probe was not queued', error));
+  await hint(fleet, applyTask(space));
+  return stored;
+}
+
+/** Soft-deletes one registration of a space, whatever else is written to it meanwhile. */
+export async function withdraw(fleet: Fleet, stored: Stored<Space>): Promise<Space> {
+  const { resources } = fleet.store;
+  const { resource: space } = stored;
+  const facts = { reason: 'Deregistered', message: 'Space deregistered' };
+  const conditions = [readyCondition(false, facts, space.status.conditions, Date.now())];
+  const status: SpaceStatus = { ...space.status, phase: 'Deregistered', conditions };
+
+  if (await resources.setStatus(stored, status, { retire: true, due: applyTask(space) })) {
+    await hint(fleet, applyTask(space));
+  } else {
+    const again = await resources.get(spaceKind, groupOf(space), space.metadata.name);
+    if (again?.resource.status.internal.registration === status.internal.registration)
+      return withdraw(fleet, again);
+  }
+  return { ...space, status };
+}
+
+/** The grant goes first: should the rest be cut short, no token can be minted all the same. */
+export async function deregister(fleet: Fleet, stored: Stored<Space>): Promise<Space> {
+  const { store } = fleet;
+  const { resource: space } = stored;
+  const account = await store.resources.get(
+    cloudAccountKind,
+    undefined,
+    space.spec.cluster.accountID,
+  );
+  const owner = await ownerOfIdentity(store, space.status.cloudID);
+  // A space that lost the race for its cluster must not take the winner's grant with it.
+  if (account && (!owner || spaceKey(owner) === spaceKey(space))) {
+    await store.grants.remove(uidOf(account.resource), space.spec.cluster);
+  }
+  const retired = await withdraw(fleet, stored);
+  const message = 'the access grant was removed; nothing on the cluster was touched';
+  await store.resources.announce(space, { type: 'Normal', reason: 'Deregistered', message });
+  return retired;
+}

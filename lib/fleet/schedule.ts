@@ -1,0 +1,43 @@
+import { crc32 } from 'node:zlib';
+import { spaceKey, spaceKind } from '../resources/space.ts';
+import type { Fleet } from './fleet.ts';
+
+/** Each space has its own tick in the cycle, so that drift checks are spread over all of them. */
+export function isDriftTick(
+  key: string,
+  scheduledAt: number,
+  tickMs: number,
+  driftEvery: number,
+): boolean {
+  return (Math.floor(scheduledAt / tickMs) + crc32(key)) % driftEvery === 0;
+}
+
+async function queueProbes(
+  { store, timing }: Fleet,
+  scheduledAt: number,
+  driftEvery: number,
+): Promise<void> {
+  const keys = await Array.fromAsync(store.resources.scan(spaceKind), ({ resource }) =>
+    spaceKey(resource),
+  );
+  const groups = Map.groupBy(keys, (key) =>
+    isDriftTick(key, scheduledAt, timing.tickMs, driftEvery),
+  );
+  for (const [drift, spaces] of groups) await store.queues.probe({ spaces, scheduledAt, drift });
+}
+
+/** Wakes the work whose message was lost or whose worker died. */
+async function revive({ store, timing, telemetry }: Fleet): Promise<void> {
+  // Anything younger most likely has its message still on the way.
+  const tasks = await store.overdue(Date.now() - timing.tickMs / 2);
+  await store.queues.wake(tasks);
+  if (tasks.length > 0) telemetry.count('TasksRevived', tasks.length);
+}
+
+export async function tick(fleet: Fleet, scheduledAt: number, driftEvery: number): Promise<void> {
+  const results = await Promise.allSettled([
+    queueProbes(fleet, scheduledAt, driftEvery),
+    revive(fleet),
+  ]);
+  for (const result of results) if (result.status === 'rejected') throw result.reason;
+}

@@ -1,0 +1,100 @@
+import type { Cluster } from '../kube/cluster.ts';
+import type { Entry } from '../kube/inventory.ts';
+import type { Wanted } from '../kube/wanted.ts';
+import type { Progress, Source, SpaceState, SpaceView } from '../reconcile/state.ts';
+import type { Notice } from '../resources/event.ts';
+import { groupOf, uidOf } from '../resources/meta.ts';
+import { type Space, spaceKey, spaceKind } from '../resources/space.ts';
+import type { Binding } from '../store/bindings.ts';
+import { Superseded } from '../store/bucket.ts';
+import type { Fleet } from './fleet.ts';
+import { factsOf, listSources, render, type StoredSource, sourceOn } from './sources.ts';
+
+export interface SpaceHooks {
+  connect(space: Space): Promise<Cluster>;
+  saved?(source: Source, before: Progress | undefined, after: Progress): Promise<void>;
+}
+
+/** One space's state as the registry has it, for the length of one pass. */
+export class RegistryState implements SpaceState {
+  readonly #fleet: Fleet;
+  readonly #hooks: SpaceHooks;
+  #space: Space;
+  /** Each `Source` stays tied to the revision that it was read at. */
+  readonly #origins = new WeakMap<Source, StoredSource>();
+  #bindings = new Map<string, Binding>();
+
+  constructor(fleet: Fleet, space: Space, hooks: SpaceHooks) {
+    this.#fleet = fleet;
+    this.#space = space;
+    this.#hooks = hooks;
+  }
+
+  async read(): Promise<SpaceView> {
+    const group = groupOf(this.#space);
+    const [stored, origins] = await Promise.all([
+      this.#fleet.store.resources.get(spaceKind, group, this.#space.metadata.name, {
+        includeRetired: true,
+      }),
+      listSources(this.#fleet, group),
+    ]);
+    if (!stored || uidOf(stored.resource) !== uidOf(this.#space)) {
+      throw new Superseded(`${spaceKey(this.#space)} is no longer the same space`);
+    }
+    this.#space = stored.resource;
+    const sources = origins.map((origin) => {
+      const source = sourceOn(this.#fleet, origin, stored.resource);
+      this.#origins.set(source, origin);
+      return source;
+    });
+    return { space: factsOf(stored.resource), sources };
+  }
+
+  async progress(sources: Source[]): Promise<Map<string, Progress>> {
+    this.#bindings = await this.#fleet.store.bindings.onSpace(
+      uidOf(this.#space),
+      sources.map(({ uid }) => uid),
+    );
+    return new Map([...this.#bindings].map(([uid, { progress }]) => [uid, progress]));
+  }
+
+  inventory({ uid }: Source): Promise<Entry[]> {
+    return this.#fleet.store.bindings.inventory(this.#bindings.get(uid));
+  }
+
+  wanted(source: Source): Promise<Wanted[]> {
+    return render(this.#fleet, this.#origin(source));
+  }
+
+  async save(source: Source, progress: Progress, inventory?: Entry[]): Promise<void> {
+    const pair = { sourceUid: source.uid, spaceUid: uidOf(this.#space) };
+    const previous = this.#bindings.get(source.uid);
+    this.#bindings.set(
+      source.uid,
+      await this.#fleet.store.bindings.save(pair, previous, { progress, inventory }),
+    );
+    await this.#hooks.saved?.(source, previous?.progress, progress);
+  }
+
+  async announce(source: Source, notice: Notice): Promise<void> {
+    const { store, telemetry } = this.#fleet;
+    const message = `${this.#space.metadata.name}: ${notice.message}`;
+    await store.resources.announce(this.#origin(source).resource, { ...notice, message });
+    telemetry.info(notice.reason, {
+      space: spaceKey(this.#space),
+      source: source.name,
+      detail: notice.message,
+    });
+    if (notice.reason === 'DriftRepaired') telemetry.count('DriftRepaired');
+  }
+
+  connect(): Promise<Cluster> {
+    return this.#hooks.connect(this.#space);
+  }
+
+  #origin(source: Source): StoredSource {
+    const origin = this.#origins.get(source);
+    if (!origin) throw new Error(`source ${source.name} was not read from this state`);
+    return origin;
+  }
+}

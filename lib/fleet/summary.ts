@@ -1,0 +1,73 @@
+import type { JobState } from '../resources/binding.ts';
+import type { Distribution, SourceStatus } from '../resources/distribution.ts';
+import { clip } from '../resources/limits.ts';
+import { readyCondition } from '../resources/meta.ts';
+import type { Deployment } from './deployment.ts';
+
+/** Most in need of a person first. */
+const TROUBLE: JobState[] = ['Rejected', 'Failed', 'Retrying', 'Waiting'];
+
+interface Verdict {
+  reason: string;
+  message: string;
+}
+
+function andOthers(count: number): string {
+  return count > 1 ? ` (and ${count - 1} more ${count === 2 ? 'space' : 'spaces'})` : '';
+}
+
+function verdictOnUnfinished(unfinished: Deployment[]): Verdict {
+  const troubled = TROUBLE.flatMap((state) =>
+    unfinished.filter(({ progress }) => progress?.state === state),
+  );
+  const [worst] = troubled;
+  if (!worst?.progress) {
+    return {
+      reason: 'Progressing',
+      message: `waiting for ${unfinished[0]?.space.metadata.name}${andOthers(unfinished.length)}`,
+    };
+  }
+  const message = clip(`${worst.space.metadata.name}: ${worst.progress.message}`, 960);
+  return { reason: worst.progress.state, message: message + andOthers(troubled.length) };
+}
+
+/** A selector that matches nothing, or names a stranger, is often a typing mistake. */
+function verdictOnFinished(
+  distribution: Distribution,
+  selected: number,
+  spaceNames: Set<string>,
+): Verdict {
+  const unknown =
+    distribution.spec.controlPlaneSelector.names?.filter((name) => !spaceNames.has(name)) ?? [];
+  const message =
+    unknown.length > 0 ? clip(`this group has no space named ${unknown.join(', ')}`) : '';
+  if (selected > 0) return { reason: 'Provisioned', message };
+  return { reason: 'NoSpacesSelected', message: message || 'the selector matches no space' };
+}
+
+/** Sums a source's deployments into its status. */
+export function summarize(
+  distribution: Distribution,
+  deployments: Deployment[],
+  spaceNames: Set<string>,
+  now: number,
+): SourceStatus {
+  const { generation: observedGeneration = 1, deletionTimestamp } = distribution.metadata;
+  const unfinished = deployments.filter(({ progress }) => progress?.state !== 'Succeeded');
+  const verdict =
+    unfinished.length > 0
+      ? verdictOnUnfinished(unfinished)
+      : verdictOnFinished(distribution, deployments.length, spaceNames);
+  const ready = unfinished.length === 0 && !deletionTimestamp;
+  const facts = {
+    ...verdict,
+    ...(deletionTimestamp && { reason: 'Deleting' }),
+    observedGeneration,
+  };
+  return {
+    observedGeneration,
+    selected: deployments.length,
+    provisioned: deletionTimestamp ? 0 : deployments.length - unfinished.length,
+    conditions: [readyCondition(ready, facts, distribution.status?.conditions, now)],
+  };
+}

@@ -1,0 +1,109 @@
+import { randomUUID } from 'node:crypto';
+import { gunzipSync, gzipSync } from 'node:zlib';
+import pLimit from 'p-limit';
+import type { Entry } from '../kube/inventory.ts';
+import type { Progress } from '../reconcile/state.ts';
+import { type Bucket, folders, Superseded } from './bucket.ts';
+import { type DueMark, dueMark, type Task } from './due.ts';
+import { ABSENT, type Key, type Table } from './table.ts';
+
+/** A small inventory rides in its item. Planning reads every item, so they have to stay small. */
+const INLINE_BYTES = 1024;
+
+/** One source on one space. */
+export interface Binding extends Key, DueMark {
+  sourceUid: string;
+  spaceUid: string;
+  version: number;
+  createdAt: number;
+  progress: Progress;
+  /** Gzipped JSON, or the key of the same in S3. */
+  inventory?: Uint8Array | string;
+}
+
+interface Pair {
+  sourceUid: string;
+  spaceUid: string;
+}
+
+function keyOf({ sourceUid, spaceUid }: Pair): Key {
+  return { pk: `bindings#${sourceUid}`, sk: spaceUid };
+}
+
+export class Bindings {
+  readonly #table: Table;
+  readonly #bucket: Bucket;
+
+  constructor(table: Table, bucket: Bucket) {
+    this.#table = table;
+    this.#bucket = bucket;
+  }
+
+  get(pair: Pair): Promise<Binding | undefined> {
+    return this.#table.get(keyOf(pair));
+  }
+
+  /** By space UID. */
+  async ofSource(sourceUid: string): Promise<Map<string, Binding>> {
+    const found = await Array.fromAsync(
+      this.#table.query<Binding>(keyOf({ sourceUid, spaceUid: '' }).pk),
+    );
+    return new Map(found.map((binding) => [binding.spaceUid, binding]));
+  }
+
+  /** By source UID. */
+  async onSpace(spaceUid: string, sourceUids: string[]): Promise<Map<string, Binding>> {
+    const found = await this.#table.getMany<Binding>(
+      sourceUids.map((sourceUid) => keyOf({ sourceUid, spaceUid })),
+    );
+    return new Map(found.map((binding) => [binding.sourceUid, binding]));
+  }
+
+  async inventory(binding: Binding | undefined): Promise<Entry[]> {
+    const stored = binding?.inventory;
+    if (stored === undefined) return [];
+    const packed = typeof stored === 'string' ? await this.#bucket.get(stored) : stored;
+    return JSON.parse(gunzipSync(packed).toString());
+  }
+
+  /** Throws `Superseded` unless the binding is still `previous`. */
+  async save(
+    pair: Pair,
+    previous: Binding | undefined,
+    change: { progress: Progress; inventory?: Entry[]; due?: Task },
+  ): Promise<Binding> {
+    const binding: Binding = {
+      ...keyOf(pair),
+      sourceUid: pair.sourceUid,
+      spaceUid: pair.spaceUid,
+      version: (previous?.version ?? 0) + 1,
+      createdAt: previous?.createdAt ?? Date.now(),
+      progress: change.progress,
+      inventory: change.inventory ? await this.#pack(pair, change.inventory) : previous?.inventory,
+      ...(change.due && dueMark(change.due)),
+    };
+    // On failure the new inventory stays in S3: the SDK may have retried a write that succeeded.
+    if (!(await this.#table.put(binding, previous ? { version: previous.version } : ABSENT))) {
+      throw new Superseded('the binding was changed by someone else');
+    }
+    if (typeof previous?.inventory === 'string' && previous.inventory !== binding.inventory) {
+      await this.#bucket.delete(previous.inventory);
+    }
+    return binding;
+  }
+
+  async purge(sourceUid: string): Promise<void> {
+    await pLimit(16).map((await this.ofSource(sourceUid)).values(), (binding) =>
+      this.#table.delete(binding),
+    );
+    await this.#bucket.deleteFolder(`${folders.inventories}/${sourceUid}`);
+  }
+
+  async #pack({ sourceUid, spaceUid }: Pair, inventory: Entry[]): Promise<Uint8Array | string> {
+    const packed = gzipSync(JSON.stringify(inventory));
+    if (packed.length <= INLINE_BYTES) return packed;
+    const key = `${folders.inventories}/${sourceUid}/${spaceUid}/${randomUUID()}`;
+    await this.#bucket.put(key, packed);
+    return key;
+  }
+}

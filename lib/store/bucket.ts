@@ -1,0 +1,57 @@
+import {
+  DeleteObjectCommand,
+  GetObjectCommand,
+  PutObjectCommand,
+  paginateListObjectsV2,
+  type S3Client,
+} from '@aws-sdk/client-s3';
+import pLimit from 'p-limit';
+
+/** The bucket's top-level folders. Below each comes the owning source's UID. */
+export const folders = { revisions: 'revisions', inventories: 'inventories' } as const;
+
+/** Objects are written once under a fresh key and never changed, so a reader needs no lock. */
+export class Bucket {
+  readonly #client: S3Client;
+  readonly #name: string;
+
+  constructor(client: S3Client, name: string) {
+    this.#client = client;
+    this.#name = name;
+  }
+
+  async put(key: string, body: Buffer): Promise<void> {
+    await this.#client.send(new PutObjectCommand({ Bucket: this.#name, Key: key, Body: body }));
+  }
+
+  /** Throws `Superseded` if the object is gone, which it is only once nothing points to it. */
+  async get(key: string): Promise<Buffer> {
+    try {
+      const { Body } = await this.#client.send(
+        new GetObjectCommand({ Bucket: this.#name, Key: key }),
+      );
+      if (!Body) throw new Error(`S3 returned no body for ${key}`);
+      return Buffer.from(await Body.transformToByteArray());
+    } catch (error) {
+      if (error instanceof Error && error.name === 'NoSuchKey')
+        throw new Superseded(`${key} is gone from the bucket`);
+      throw error;
+    }
+  }
+
+  async delete(key: string): Promise<void> {
+    await this.#client.send(new DeleteObjectCommand({ Bucket: this.#name, Key: key }));
+  }
+
+  async deleteFolder(folder: string): Promise<void> {
+    const input = { Bucket: this.#name, Prefix: `${folder}/` };
+    for await (const { Contents = [] } of paginateListObjectsV2({ client: this.#client }, input)) {
+      await pLimit(16).map(Contents, ({ Key }) => (Key ? this.delete(Key) : undefined));
+    }
+  }
+}
+
+/** What was read has since been changed by someone else. Reading again is the cure. */
+export class Superseded extends Error {
+  override readonly name = 'Superseded';
+}

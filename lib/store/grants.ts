@@ -1,0 +1,47 @@
+import type { ClusterRef } from '../resources/space.ts';
+import { ABSENT, type Key, type Table } from './table.ts';
+
+/** Permission to mint tokens for one cluster. It holds no endpoint and no credential. */
+export interface Grant {
+  cluster: ClusterRef;
+  cloudID: string;
+  grantedBy: string;
+  grantedAt: string;
+}
+
+type GrantItem = Key & { grant: Grant };
+
+// By the account's UID, so that a new account of an old name inherits nothing.
+const partition = (accountUid: string): string => `grants#${accountUid}`;
+
+function keyOf(accountUid: string, { region, clusterName }: ClusterRef): Key {
+  return { pk: partition(accountUid), sk: `${region}/${clusterName}` };
+}
+
+export class Grants {
+  readonly #table: Table;
+
+  constructor(table: Table) {
+    this.#table = table;
+  }
+
+  async get(accountUid: string, cluster: ClusterRef): Promise<Grant | undefined> {
+    return (await this.#table.get<GrantItem>(keyOf(accountUid, cluster)))?.grant;
+  }
+
+  list(accountUid: string): Promise<Grant[]> {
+    return Array.fromAsync(
+      this.#table.query<GrantItem>(partition(accountUid)),
+      ({ grant }) => grant,
+    );
+  }
+
+  /** Returns false, and changes nothing, if the cluster has a grant already. */
+  add(accountUid: string, grant: Grant): Promise<boolean> {
+    return this.#table.put({ ...keyOf(accountUid, grant.cluster), grant }, ABSENT);
+  }
+
+  async remove(accountUid: string, cluster: ClusterRef): Promise<void> {
+    await this.#table.delete(keyOf(accountUid, cluster));
+  }
+}

@@ -1,0 +1,181 @@
+import { randomUUID } from 'node:crypto';
+import { dueMark, type Task, taskId } from './due.ts';
+import type { Queues } from './queues.ts';
+import type { Key, Table } from './table.ts';
+
+export interface LeaseTerms {
+  durationMs: number;
+  heartbeatMs: number;
+  /** How long after its end a lease is still respected, for clocks and requests in flight. */
+  marginMs: number;
+}
+
+const TERMS: LeaseTerms = { durationMs: 60_000, heartbeatMs: 10_000, marginMs: 15_000 };
+
+interface LeaseItem {
+  holder?: string;
+  /** Raised by whoever has news for the holder, who may release only at the count it last saw. */
+  hints?: number;
+  topics?: Set<string>;
+  /** A message for the topics is on its way. */
+  queued?: boolean;
+  interrupted?: boolean;
+  /** When the delayed message that the last holder sent is meant to arrive. */
+  wakeAt?: number;
+}
+
+export interface Turn {
+  /** What others asked this task to look at. They stay on record until the lease is released. */
+  topics: ReadonlySet<string>;
+  /** The previous holder did not finish, and may not have passed on what it did. */
+  interrupted: boolean;
+  /** Throws unless something that takes this long would end within the lease. */
+  permit(durationMs: number): void;
+}
+
+/** Resolves to the time at which the task should run again, if it should. */
+export type Work = (turn: Turn) => Promise<number | undefined>;
+
+export class LeaseLost extends Error {
+  override readonly name = 'LeaseLost';
+}
+
+function keyOf(task: Task): Key {
+  return { pk: `lease#${taskId(task)}`, sk: '-' };
+}
+
+/** One holder's tenure. The item is marked due throughout, so the schedule revives a dead task. */
+class Lease {
+  readonly #table: Table;
+  readonly #task: Task;
+  readonly #terms: LeaseTerms;
+  readonly #holder = randomUUID();
+  #until = 0;
+
+  constructor(table: Table, task: Task, terms: LeaseTerms) {
+    this.#table = table;
+    this.#task = task;
+    this.#terms = terms;
+  }
+
+  /** Returns the item as it was, or nothing if its holder will do the work. */
+  async acquire(): Promise<LeaseItem | undefined> {
+    for (;;) {
+      const values = { me: this.#holder, lapsed: Date.now() - this.#terms.marginMs };
+      const free = 'attribute_not_exists(#holder) OR #holder = :me OR #leaseUntil < :lapsed';
+      const before = await this.#extend(free, values, true);
+      if (before) return before;
+      const where = { condition: 'attribute_exists(#holder)' };
+      if (await this.#table.update(keyOf(this.#task), { add: { hints: 1 }, where }))
+        return undefined;
+    }
+  }
+
+  async renew(newTurn: boolean): Promise<LeaseItem> {
+    const item = await this.#extend('#holder = :me', { me: this.#holder }, newTurn);
+    if (item) return item;
+    this.#until = 0;
+    throw new LeaseLost(`the lease on ${taskId(this.#task)} was taken over`);
+  }
+
+  permit(durationMs: number): void {
+    if (Date.now() + durationMs > this.#until) {
+      throw new LeaseLost(`the lease on ${taskId(this.#task)} is about to lapse`);
+    }
+  }
+
+  /** Fails if a hint has come in since `seen`. */
+  release(seen: LeaseItem, wakeAt: number | undefined): Promise<boolean> {
+    const expect = { holder: this.#holder, hints: seen.hints };
+    const key = keyOf(this.#task);
+    return wakeAt === undefined
+      ? this.#table.delete(key, expect)
+      : this.#table.put({ ...key, wakeAt, ...dueMark(this.#task, wakeAt) }, expect);
+  }
+
+  /** Lets go with the work unfinished, and its topics still on record. */
+  async abandon(): Promise<void> {
+    await this.#table.update(keyOf(this.#task), {
+      set: { holder: undefined, queued: undefined, interrupted: true, ...dueMark(this.#task) },
+      expect: { holder: this.#holder },
+    });
+  }
+
+  async #extend(
+    condition: string,
+    values: Record<string, unknown>,
+    newTurn: boolean,
+  ): Promise<LeaseItem | undefined> {
+    const leaseUntil = Date.now() + this.#terms.durationMs;
+    const due = dueMark(this.#task, leaseUntil + this.#terms.marginMs);
+    const before = await this.#table.update<LeaseItem>(keyOf(this.#task), {
+      set: { holder: this.#holder, leaseUntil, ...due, ...(newTurn && { queued: undefined }) },
+      where: { condition, values },
+      returning: 'ALL_OLD',
+    });
+    if (before) this.#until = leaseUntil;
+    return before;
+  }
+}
+
+/** Lets one worker at a time run a task, and folds any number of hints into few runs. */
+export class Leases {
+  readonly #table: Table;
+  readonly #queues: Queues;
+  readonly #terms: LeaseTerms;
+
+  constructor(table: Table, queues: Queues, terms: LeaseTerms = TERMS) {
+    this.#table = table;
+    this.#queues = queues;
+    this.#terms = terms;
+  }
+
+  /** Records that the task must look at these topics. Unlike a message, this cannot be lost. */
+  async request(task: Task, topics: string[]): Promise<void> {
+    if (topics.length === 0) return;
+    const before = await this.#table.update<LeaseItem>(keyOf(task), {
+      set: { queued: true },
+      defaults: dueMark(task),
+      add: { hints: 1, topics: new Set(topics) },
+      returning: 'ALL_OLD',
+    });
+    if (!before?.holder && !before?.queued) await this.#queues.wake([task]);
+  }
+
+  /** Takes turns until no hint has come in during one, or `hasTime` says to hand over. */
+  async run(task: Task, hasTime: () => boolean, work: Work): Promise<void> {
+    const lease = new Lease(this.#table, task, this.#terms);
+    const first = await lease.acquire();
+    if (!first) return;
+    // A renewal that fails needs no handling here: `permit` refuses once the lease runs short.
+    const heartbeat = setInterval(
+      () => lease.renew(false).catch(() => {}),
+      this.#terms.heartbeatMs,
+    );
+    try {
+      let interrupted = Boolean(first.holder || first.interrupted);
+      for (let item = first; hasTime(); item = await lease.renew(true)) {
+        const topics = item.topics ?? new Set();
+        const wakeAt = await work({ topics, interrupted, permit: (ms) => lease.permit(ms) });
+        if (await lease.release(item, wakeAt)) return await this.#wakeLater(task, wakeAt, first);
+        interrupted = false;
+      }
+      await lease.abandon();
+      await this.#queues.wake([task]);
+    } catch (error) {
+      // If this fails too, the lease lapses by itself.
+      await lease.abandon().catch(() => {});
+      throw error;
+    } finally {
+      clearInterval(heartbeat);
+    }
+  }
+
+  async #wakeLater(task: Task, wakeAt: number | undefined, before: LeaseItem): Promise<void> {
+    if (wakeAt === undefined) return;
+    const delayMs = wakeAt - Date.now();
+    // Otherwise every stray hint would start a chain of delayed messages of its own.
+    const alreadySent = before.wakeAt === wakeAt && delayMs > 100;
+    if (!alreadySent) await this.#queues.wake([task], delayMs);
+  }
+}

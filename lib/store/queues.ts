@@ -1,0 +1,78 @@
+import { SendMessageBatchCommand, type SQSClient } from '@aws-sdk/client-sqs';
+import pLimit from 'p-limit';
+import * as z from 'zod';
+import type { Task } from './due.ts';
+
+export type QueueName = Task['queue'] | 'probe';
+
+const name = '[a-z0-9-]{1,63}';
+const groupKey = z.string().regex(new RegExp(`^${name}$`));
+const spaceKey = z.string().regex(new RegExp(`^${name}/${name}$`));
+
+/** Messages are hints: they name what to look at, and carry no state. */
+export const messages = {
+  plan: z.object({ key: groupKey }),
+  apply: z.object({ key: spaceKey }),
+  probe: z.object({ spaces: z.array(spaceKey), scheduledAt: z.number(), drift: z.boolean() }),
+};
+export type ProbeMessage = z.infer<typeof messages.probe>;
+
+const SPACES_PER_PROBE = 25;
+const MAX_DELAY_SECONDS = 900;
+
+export function chunks<T>(items: T[], size: number): T[][] {
+  return Array.from({ length: Math.ceil(items.length / size) }, (_, index) =>
+    items.slice(index * size, (index + 1) * size),
+  );
+}
+
+export class Queues {
+  readonly #client: SQSClient;
+  readonly #urls: Partial<Record<QueueName, string>>;
+
+  constructor(client: SQSClient, urls: Partial<Record<QueueName, string>>) {
+    this.#client = client;
+    this.#urls = urls;
+  }
+
+  async wake(tasks: Task[], delayMs = 0): Promise<void> {
+    const delay = Math.min(MAX_DELAY_SECONDS, Math.max(0, Math.ceil(delayMs / 1000)));
+    for (const [queue, some] of Map.groupBy(tasks, (task) => task.queue)) {
+      await this.#send(
+        queue,
+        some.map(({ key }) => ({ key })),
+        delay,
+      );
+    }
+  }
+
+  probe({ spaces, ...rest }: ProbeMessage): Promise<void> {
+    return this.#send(
+      'probe',
+      chunks(spaces, SPACES_PER_PROBE).map((some) => ({ spaces: some, ...rest })),
+      0,
+    );
+  }
+
+  async #send(queue: QueueName, bodies: object[], DelaySeconds: number): Promise<void> {
+    const QueueUrl = this.#urls[queue];
+    if (!QueueUrl) throw new Error(`this function is not set up to send to the ${queue} queue`);
+    await pLimit(8).map(chunks(bodies, 10), async (batch) => {
+      let Entries = batch.map((body, index) => ({
+        Id: String(index),
+        MessageBody: JSON.stringify(body),
+        DelaySeconds,
+      }));
+      // SQS reports entries that failed inside a successful reply.
+      for (let tries = 1; Entries.length > 0; tries++) {
+        const { Failed = [] } = await this.#client.send(
+          new SendMessageBatchCommand({ QueueUrl, Entries }),
+        );
+        Entries = Entries.filter(({ Id }) => Failed.some((failure) => failure.Id === Id));
+        if (Entries.length > 0 && tries === 3) {
+          throw new Error(`the ${queue} queue refused a message: ${Failed[0]?.Code}`);
+        }
+      }
+    });
+  }
+}

@@ -1,0 +1,253 @@
+import { randomUUID } from 'node:crypto';
+import { type Event, eventAbout, eventKind, type Notice } from '../resources/event.ts';
+import { type JsonObject, parseJson, without } from '../resources/json.ts';
+import type { Kind } from '../resources/kind.ts';
+import { groupOf, LAST_APPLIED, type Resource, uidOf } from '../resources/meta.ts';
+import { type DueMark, dueMark, NOT_DUE, type Task } from './due.ts';
+import type { Revision, Revisions } from './revisions.ts';
+import { ABSENT, type Expected, type Key, type Table } from './table.ts';
+
+const EVENT_LIFETIME_SECONDS = 7 * 24 * 3600;
+
+interface Item extends Key, DueMark {
+  uid: string;
+  /** Rises with every write, and is served as `resourceVersion`. */
+  version: number;
+  /** Changes only with what users write, so that status updates never make their edits fail. */
+  edition: string;
+  editedAt: number;
+  /** JSON text, which is free of DynamoDB's limits on nesting and numbers. */
+  object: string;
+  status?: string;
+  revision?: string;
+  lastApplied?: string;
+  retired?: boolean;
+  expiresAt?: number;
+}
+
+export interface Stored<T extends Resource> {
+  /** Without what only its revision holds; see `whole`. */
+  resource: T;
+  /** Its place in a listing. */
+  cursor: string;
+  editedAt: number;
+  due: boolean;
+  /** Soft-deleted: gone as far as callers can tell, but remembered. */
+  retired: boolean;
+  /** For the store alone. */
+  item: Readonly<Item>;
+}
+
+export interface Scope {
+  namespace?: string;
+  /** Needs `namespace`. */
+  namePrefix?: string;
+  after?: string;
+  includeRetired?: boolean;
+}
+
+function keyOf(kind: Pick<Kind, 'kind'>, namespace: string | undefined, name: string): Key {
+  return { pk: `kind#${kind.kind}`, sk: `${namespace ?? ''}/${name}` };
+}
+
+function read<T extends Resource>(item: Item): Stored<T> {
+  const resource = parseJson<T>(item.object);
+  resource.metadata.resourceVersion = String(item.version);
+  if (item.status) resource.status = parseJson<object>(item.status);
+  const [due, retired] = [item.dueAt !== undefined, item.retired === true];
+  return { resource, cursor: item.sk, editedAt: item.editedAt, due, retired, item };
+}
+
+/** The part of a resource that its DynamoDB item holds. */
+export function recordOf(kind: Kind, resource: Resource): Resource {
+  const metadata = without(resource.metadata, 'resourceVersion');
+  if (!kind.revisionOnly) return { ...without(resource, 'status'), metadata };
+  // kubectl's annotation repeats the whole spec, secrets and all.
+  const annotations = without(metadata.annotations ?? {}, LAST_APPLIED);
+  return {
+    ...without(resource, 'status'),
+    metadata: {
+      ...metadata,
+      annotations: Object.keys(annotations).length ? annotations : undefined,
+    },
+    spec: without(resource.spec ?? {}, ...kind.revisionOnly),
+  };
+}
+
+/** Objects of every stored kind. A write that lost a race returns nothing. */
+export class Resources {
+  readonly #table: Table;
+  readonly #revisions: Revisions;
+
+  constructor(table: Table, revisions: Revisions) {
+    this.#table = table;
+    this.#revisions = revisions;
+  }
+
+  async get<T extends Resource>(
+    kind: Kind<T>,
+    namespace: string | undefined,
+    name: string,
+    { includeRetired }: Pick<Scope, 'includeRetired'> = {},
+  ): Promise<Stored<T> | undefined> {
+    const item = await this.#table.get<Item>(keyOf(kind, namespace, name));
+    return item && (includeRetired || !item.retired) ? read(item) : undefined;
+  }
+
+  async *scan<T extends Resource>(kind: Kind<T>, scope: Scope = {}): AsyncGenerator<Stored<T>> {
+    const { pk, sk } = keyOf(kind, scope.namespace, scope.namePrefix ?? '');
+    const prefix = scope.namespace ? sk : '';
+    const after = scope.after?.startsWith(prefix) ? scope.after : undefined;
+    for await (const item of this.#table.query<Item>(pk, { prefix, after })) {
+      // DynamoDB takes days to remove what has expired.
+      const expired = item.expiresAt !== undefined && item.expiresAt * 1000 < Date.now();
+      if (!expired && (scope.includeRetired || !item.retired)) yield read(item);
+    }
+  }
+
+  list<T extends Resource>(kind: Kind<T>, scope?: Scope): Promise<Stored<T>[]> {
+    return Array.fromAsync(this.scan(kind, scope));
+  }
+
+  revision({ item }: Stored<Resource>): Promise<Revision> {
+    if (!item.revision) throw new Error(`${item.pk} ${item.sk} has no revision`);
+    return this.#revisions.get(item.revision);
+  }
+
+  /** The resource as it was written, manifests included. */
+  async whole<T extends Resource>(stored: Stored<T>): Promise<T> {
+    const { resource, item } = stored;
+    if (!item.revision) return resource;
+    const [{ spec }, lastApplied] = await Promise.all([
+      this.revision(stored),
+      item.lastApplied && this.#revisions.get<string>(item.lastApplied),
+    ]);
+    const annotations = lastApplied
+      ? { ...resource.metadata.annotations, [LAST_APPLIED]: lastApplied }
+      : resource.metadata.annotations;
+    return { ...resource, metadata: { ...resource.metadata, annotations }, spec };
+  }
+
+  /** Takes the place of `retired`, if that is given, and otherwise of nothing. */
+  async create<T extends Resource>(
+    kind: Kind<T>,
+    resource: T,
+    options: { due?: Task; retired?: Stored<T>; expiresAt?: number } = {},
+  ): Promise<Stored<T> | undefined> {
+    const { due, retired, expiresAt } = options;
+    const item: Item = {
+      ...keyOf(kind, groupOf(resource), resource.metadata.name),
+      ...(await this.#contents(kind, resource)),
+      uid: uidOf(resource),
+      // Starting from the clock keeps a version from being reused by a later object of this name.
+      version: Math.max(Date.now(), (retired?.item.version ?? 0) + 1),
+      status: resource.status && JSON.stringify(resource.status),
+      expiresAt,
+      ...(due && dueMark(due)),
+    };
+    const expect = retired ? { version: retired.item.version } : ABSENT;
+    return (await this.#table.put(item, expect)) ? read(item) : undefined;
+  }
+
+  /** Writes metadata and spec. A new generation is a new revision. */
+  async edit<T extends Resource>(
+    kind: Kind<T>,
+    previous: Stored<T>,
+    resource: T,
+    options: { due?: Task; sameVersion?: boolean } = {},
+  ): Promise<Stored<T> | undefined> {
+    const { edition, version } = previous.item;
+    return this.#update(
+      previous,
+      {
+        ...(await this.#contents(kind, resource, previous)),
+        ...(options.due && dueMark(options.due)),
+      },
+      { edition, retired: undefined, ...(options.sameVersion && { version }) },
+    );
+  }
+
+  markDeleting<T extends Resource>(
+    previous: Stored<T>,
+    at: string,
+    due: Task,
+  ): Promise<Stored<T> | undefined> {
+    const object = parseJson<Resource>(previous.item.object);
+    object.metadata.deletionTimestamp = at;
+    const set = {
+      object: JSON.stringify(object),
+      edition: randomUUID(),
+      editedAt: Date.now(),
+      ...dueMark(due),
+    };
+    return this.#update(previous, set, { edition: previous.item.edition });
+  }
+
+  /** `due: false` clears the mark; leaving `due` out leaves the mark as it is. */
+  setStatus<T extends Resource>(
+    previous: Stored<T>,
+    status: T['status'],
+    { due, retire }: { due?: Task | false; retire?: boolean } = {},
+  ): Promise<Stored<T> | undefined> {
+    const mark = due === false ? NOT_DUE : due && dueMark(due);
+    const set = { status: JSON.stringify(status), ...mark, ...(retire && { retired: true }) };
+    return this.#update(previous, set, { version: previous.item.version });
+  }
+
+  /** Leaves the mark if the object has changed since it was read. */
+  async clearDue({ item: { pk, sk, version } }: Stored<Resource>): Promise<void> {
+    await this.#table.update({ pk, sk }, { set: { ...NOT_DUE }, expect: { version } });
+  }
+
+  remove({ item }: Stored<Resource>): Promise<boolean> {
+    return this.#table.delete(item, { version: item.version });
+  }
+
+  async announce(subject: Resource, notice: Notice): Promise<void> {
+    const now = Date.now();
+    const event: Event = eventAbout(subject, notice, now, randomUUID());
+    await this.create(eventKind, event, {
+      expiresAt: Math.floor(now / 1000) + EVENT_LIFETIME_SECONDS,
+    });
+  }
+
+  async #update<T extends Resource>(
+    { item: { pk, sk } }: Stored<T>,
+    set: JsonObject,
+    expect: Expected,
+  ): Promise<Stored<T> | undefined> {
+    const item = await this.#table.update<Item>({ pk, sk }, { set, add: { version: 1 }, expect });
+    return item && read(item);
+  }
+
+  /** Writes to S3 first, so that an item never points at something that is not there. */
+  async #contents<T extends Resource>(
+    kind: Kind<T>,
+    resource: T,
+    previous?: Stored<T>,
+  ): Promise<Pick<Item, 'object' | 'edition' | 'editedAt' | 'revision' | 'lastApplied'>> {
+    const sealed = kind.revisionOnly && (await this.#seal(resource, previous));
+    const object = JSON.stringify(recordOf(kind, resource));
+    return { object, edition: randomUUID(), editedAt: Date.now(), ...sealed };
+  }
+
+  async #seal(
+    resource: Resource,
+    previous?: Stored<Resource>,
+  ): Promise<Pick<Item, 'revision' | 'lastApplied'>> {
+    const { generation, annotations } = resource.metadata;
+    const uid = uidOf(resource);
+    let { revision, lastApplied } = previous?.item ?? {};
+
+    if (generation !== previous?.resource.metadata.generation) {
+      const salt = previous ? (await this.revision(previous)).salt : randomUUID();
+      const content: Revision = { format: 1, spec: { ...resource.spec }, salt };
+      revision = await this.#revisions.put(uid, String(generation), content);
+    }
+    const text = annotations?.[LAST_APPLIED];
+    if (text !== (lastApplied && (await this.#revisions.get(lastApplied)))) {
+      lastApplied = text ? await this.#revisions.put(uid, 'last-applied', text) : undefined;
+    }
+    return { revision, lastApplied };
+  }
+}

@@ -1,0 +1,56 @@
+import { createCipheriv, createDecipheriv, randomBytes } from 'node:crypto';
+import { DecryptCommand, GenerateDataKeyCommand, type KMSClient } from '@aws-sdk/client-kms';
+
+const FORMAT = 1;
+const IV_BYTES = 12;
+const TAG_BYTES = 16;
+
+/**
+ * Envelope encryption, with a fresh data key each time. The layout is one byte of format, two of
+ * key length, the key as KMS wrapped it, then AES-256-GCM's IV, tag and ciphertext. `owner` is the
+ * encryption context: what was sealed for one object cannot be opened as another's.
+ */
+export class Sealer {
+  readonly #client: KMSClient;
+  readonly #keyId: string;
+
+  constructor(client: KMSClient, keyId: string) {
+    this.#client = client;
+    this.#keyId = keyId;
+  }
+
+  async seal(plain: Buffer, owner: string): Promise<Buffer> {
+    const { Plaintext: key, CiphertextBlob: wrapped } = await this.#client.send(
+      new GenerateDataKeyCommand({
+        KeyId: this.#keyId,
+        KeySpec: 'AES_256',
+        EncryptionContext: { owner },
+      }),
+    );
+    if (!key || !wrapped) throw new Error('KMS returned no data key');
+    const iv = randomBytes(IV_BYTES);
+    const cipher = createCipheriv('aes-256-gcm', key, iv);
+    const body = Buffer.concat([cipher.update(plain), cipher.final()]);
+    const header = Buffer.from([FORMAT, wrapped.length >> 8, wrapped.length & 0xff]);
+    return Buffer.concat([header, wrapped, iv, cipher.getAuthTag(), body]);
+  }
+
+  async open(sealed: Buffer, owner: string): Promise<Buffer> {
+    if (sealed[0] !== FORMAT) throw new Error(`sealed data has unknown format ${sealed[0]}`);
+    const ivAt = 3 + sealed.readUInt16BE(1);
+    const tagAt = ivAt + IV_BYTES;
+    const { Plaintext: key } = await this.#client.send(
+      new DecryptCommand({
+        KeyId: this.#keyId,
+        CiphertextBlob: sealed.subarray(3, ivAt),
+        EncryptionContext: { owner },
+      }),
+    );
+    if (!key) throw new Error('KMS returned no data key');
+    const decipher = createDecipheriv('aes-256-gcm', key, sealed.subarray(ivAt, tagAt), {
+      authTagLength: TAG_BYTES,
+    });
+    decipher.setAuthTag(sealed.subarray(tagAt, tagAt + TAG_BYTES));
+    return Buffer.concat([decipher.update(sealed.subarray(tagAt + TAG_BYTES)), decipher.final()]);
+  }
+}

@@ -1,0 +1,61 @@
+import type { DynamoDBClient } from '@aws-sdk/client-dynamodb';
+import type { KMSClient } from '@aws-sdk/client-kms';
+import type { S3Client } from '@aws-sdk/client-s3';
+import type { SQSClient } from '@aws-sdk/client-sqs';
+import { DynamoDBDocumentClient } from '@aws-sdk/lib-dynamodb';
+import { Bindings } from './bindings.ts';
+import { Bucket } from './bucket.ts';
+import { Claims } from './claims.ts';
+import { overdueTasks, type Task } from './due.ts';
+import { Grants } from './grants.ts';
+import { Leases, type LeaseTerms } from './leases.ts';
+import { type QueueName, Queues } from './queues.ts';
+import { Resources } from './resources.ts';
+import { Revisions } from './revisions.ts';
+import { Sealer } from './sealer.ts';
+import { Table } from './table.ts';
+
+export interface StoreOptions {
+  clients: { dynamodb: DynamoDBClient; s3: S3Client; sqs: SQSClient; kms: KMSClient };
+  tableName: string;
+  bucketName: string;
+  keyId: string;
+  queueUrls: Partial<Record<QueueName, string>>;
+  leaseTerms?: LeaseTerms;
+}
+
+export interface Store {
+  resources: Resources;
+  bindings: Bindings;
+  grants: Grants;
+  claims: Claims;
+  leases: Leases;
+  queues: Queues;
+  overdue(before: number): Promise<Task[]>;
+  /** Removes all that was kept for a source that is gone. */
+  purge(sourceUid: string): Promise<void>;
+}
+
+export function createStore({ clients, ...options }: StoreOptions): Store {
+  const documents = DynamoDBDocumentClient.from(clients.dynamodb, {
+    marshallOptions: { removeUndefinedValues: true },
+  });
+  const table = new Table(documents, options.tableName);
+  const bucket = new Bucket(clients.s3, options.bucketName);
+  const revisions = new Revisions(bucket, new Sealer(clients.kms, options.keyId));
+  const queues = new Queues(clients.sqs, options.queueUrls);
+  const bindings = new Bindings(table, bucket);
+  return {
+    resources: new Resources(table, revisions),
+    bindings,
+    grants: new Grants(table),
+    claims: new Claims(table),
+    leases: new Leases(table, queues, options.leaseTerms),
+    queues,
+    overdue: (before) => overdueTasks(table, before),
+    async purge(sourceUid) {
+      await bindings.purge(sourceUid);
+      await revisions.purge(sourceUid);
+    },
+  };
+}

@@ -1,0 +1,201 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import {
+  BatchGetCommand,
+  DeleteCommand,
+  type DynamoDBDocumentClient,
+  GetCommand,
+  PutCommand,
+  QueryCommand,
+  type QueryCommandInput,
+  UpdateCommand,
+} from '@aws-sdk/lib-dynamodb';
+
+/** Stamped on every item, so that a later release can tell what it is reading. */
+const FORMAT = 1;
+
+export const tableSchema = {
+  partitionKey: 'pk',
+  sortKey: 'sk',
+  timeToLive: 'expiresAt',
+  dueIndex: { name: 'due', partitionKey: 'dueShard', sortKey: 'dueAt', attributes: ['dueTask'] },
+} as const;
+
+export interface Key {
+  pk: string;
+  sk: string;
+}
+
+/** Attributes that must have these values. `undefined` means that the attribute must be absent. */
+export type Expected = Record<string, string | number | boolean | undefined>;
+export const ABSENT: Expected = { pk: undefined };
+
+export interface Change {
+  /** `undefined` removes the attribute. */
+  set?: Record<string, unknown>;
+  /** Set only where the item has no value yet. */
+  defaults?: Record<string, unknown>;
+  add?: Record<string, number | Set<string>>;
+  expect?: Expected;
+  /** A raw condition, for what equality cannot say. `#x` names an attribute, `:x` a value. */
+  where?: { condition: string; values?: Record<string, unknown> };
+  returning?: 'ALL_OLD' | 'ALL_NEW';
+}
+
+interface Placeholders {
+  ExpressionAttributeNames?: Record<string, string>;
+  ExpressionAttributeValues?: Record<string, unknown>;
+}
+
+/** DynamoDB refuses placeholders that are unused, and empty maps of them. */
+function placeholders(text: string, values: Record<string, unknown>): Placeholders {
+  const names = [...text.matchAll(/#(\w+)/g)].map(([placeholder, name]) => [placeholder, name]);
+  const used = [...text.matchAll(/:(\w+)/g)].map(([placeholder, name = '']) => [
+    placeholder,
+    values[name],
+  ]);
+  return {
+    ...(names.length > 0 && { ExpressionAttributeNames: Object.fromEntries(names) }),
+    ...(used.length > 0 && { ExpressionAttributeValues: Object.fromEntries(used) }),
+  };
+}
+
+function prefixed(prefix: string, values: Record<string, unknown>): Record<string, unknown> {
+  return Object.fromEntries(Object.entries(values).map(([name, value]) => [prefix + name, value]));
+}
+
+function conditionsOf(expect: Expected): string[] {
+  return Object.entries(expect).map(([name, value]) =>
+    value === undefined ? `attribute_not_exists(#${name})` : `#${name} = :was_${name}`,
+  );
+}
+
+function guard(expect: Expected): Placeholders & { ConditionExpression?: string } {
+  const condition = conditionsOf(expect).join(' AND ');
+  return {
+    ConditionExpression: condition || undefined,
+    ...placeholders(condition, prefixed('was_', expect)),
+  };
+}
+
+function updateExpression(
+  set: Record<string, unknown>,
+  { defaults = {}, add = {} }: Change,
+): string {
+  const names = Object.keys(set);
+  const clauses = {
+    SET: [
+      ...names.filter((name) => set[name] !== undefined).map((name) => `#${name} = :to_${name}`),
+      ...Object.keys(defaults).map((name) => `#${name} = if_not_exists(#${name}, :to_${name})`),
+    ],
+    REMOVE: names.filter((name) => set[name] === undefined).map((name) => `#${name}`),
+    ADD: Object.keys(add).map((name) => `#${name} :to_${name}`),
+  };
+  return Object.entries(clauses)
+    .flatMap(([verb, parts]) => (parts.length > 0 ? [`${verb} ${parts.join(', ')}`] : []))
+    .join(' ');
+}
+
+async function unlessOutrun<T>(write: Promise<T>): Promise<T | undefined> {
+  try {
+    return await write;
+  } catch (error) {
+    if (error instanceof Error && error.name === 'ConditionalCheckFailedException')
+      return undefined;
+    throw error;
+  }
+}
+
+/** The one table. Every read of it is consistent; only the index is not. */
+export class Table {
+  readonly #client: DynamoDBDocumentClient;
+  readonly #name: string;
+
+  constructor(client: DynamoDBDocumentClient, name: string) {
+    this.#client = client;
+    this.#name = name;
+  }
+
+  async get<T>(key: Key): Promise<T | undefined> {
+    const command = new GetCommand({ TableName: this.#name, Key: key, ConsistentRead: true });
+    return (await this.#client.send(command)).Item as T | undefined;
+  }
+
+  async getMany<T>(keys: Key[]): Promise<T[]> {
+    const items: T[] = [];
+    let rest = keys;
+    for (let setbacks = 0; rest.length > 0; ) {
+      const RequestItems = { [this.#name]: { Keys: rest.slice(0, 100), ConsistentRead: true } };
+      const reply = await this.#client.send(new BatchGetCommand({ RequestItems }));
+      const unprocessed = (reply.UnprocessedKeys?.[this.#name]?.Keys ?? []) as Key[];
+      items.push(...((reply.Responses?.[this.#name] ?? []) as T[]));
+      rest = [...unprocessed, ...rest.slice(100)];
+      if (unprocessed.length > 0) await sleep(Math.min(1000, 25 * 2 ** setbacks++));
+    }
+    return items;
+  }
+
+  /** A partition in key order. `after` must itself start with `prefix`. */
+  query<T>(pk: string, range: { prefix?: string; after?: string } = {}): AsyncGenerator<T> {
+    const condition = `#pk = :pk${range.prefix ? ' AND begins_with(#sk, :prefix)' : ''}`;
+    return this.#pages({
+      KeyConditionExpression: condition,
+      ...placeholders(condition, { pk, prefix: range.prefix }),
+      ExclusiveStartKey: range.after ? { pk, sk: range.after } : undefined,
+      ConsistentRead: true,
+    });
+  }
+
+  queryDue<T>(dueShard: string, before: number): AsyncGenerator<T> {
+    const condition = '#dueShard = :dueShard AND #dueAt <= :before';
+    return this.#pages({
+      IndexName: tableSchema.dueIndex.name,
+      KeyConditionExpression: condition,
+      ...placeholders(condition, { dueShard, before }),
+    });
+  }
+
+  /** Like the other writes, returns nothing or false if the item was not as expected. */
+  async put<T extends Key>(item: T, expect: Expected = {}): Promise<boolean> {
+    const input = { TableName: this.#name, Item: { ...item, format: FORMAT }, ...guard(expect) };
+    return (await unlessOutrun(this.#client.send(new PutCommand(input)))) !== undefined;
+  }
+
+  async update<T>(key: Key, change: Change): Promise<T | undefined> {
+    const { expect = {}, where, returning = 'ALL_NEW' } = change;
+    const set = { ...change.set, format: FORMAT };
+    const update = updateExpression(set, change);
+    const condition = [...conditionsOf(expect), ...(where ? [`(${where.condition})`] : [])].join(
+      ' AND ',
+    );
+    const values = {
+      ...prefixed('to_', { ...set, ...change.defaults, ...change.add }),
+      ...prefixed('was_', expect),
+      ...where?.values,
+    };
+    const command = new UpdateCommand({
+      TableName: this.#name,
+      Key: key,
+      UpdateExpression: update,
+      ConditionExpression: condition || undefined,
+      ...placeholders(`${update} ${condition}`, values),
+      ReturnValues: returning,
+    });
+    const reply = await unlessOutrun(this.#client.send(command));
+    return reply && ((reply.Attributes ?? {}) as T);
+  }
+
+  async delete({ pk, sk }: Key, expect: Expected = {}): Promise<boolean> {
+    const input = { TableName: this.#name, Key: { pk, sk }, ...guard(expect) };
+    return (await unlessOutrun(this.#client.send(new DeleteCommand(input)))) !== undefined;
+  }
+
+  async *#pages<T>(input: Omit<QueryCommandInput, 'TableName'>): AsyncGenerator<T> {
+    let ExclusiveStartKey = input.ExclusiveStartKey;
+    do {
+      const command = new QueryCommand({ ...input, TableName: this.#name, ExclusiveStartKey });
+      const page = await this.#client.send(command);
+      yield* (page.Items ?? []) as T[];
+      ExclusiveStartKey = page.LastEvaluatedKey;
+    } while (ExclusiveStartKey);
+  }
+}
