@@ -1,0 +1,85 @@
+import { randomBytes } from 'node:crypto';
+import { Agent, createServer } from 'node:http';
+import { buffer } from 'node:stream/consumers';
+import dynalite from 'dynalite';
+import { buildApp } from 'fauxqs';
+import { forward } from '../forward.ts';
+import type { LocalFunction } from '../functions.ts';
+import { type Cleanup, guarded, LOOPBACK, listen } from '../serve.ts';
+import { type EksCluster, eks } from './eks.ts';
+import { type Iam, REGION, signatureOf } from './iam.ts';
+import { kms } from './kms.ts';
+import { lambda } from './lambda.ts';
+import { AwsError, type AwsReply, type AwsRequest, jsonError } from './protocol.ts';
+import { sts, stsError, type Trust } from './sts.ts';
+
+export interface LocalAws {
+  endpoint: string;
+  /** By role ARN. */
+  roles: Map<string, Trust>;
+  clusters: EksCluster[];
+  functions: Map<string, LocalFunction>;
+  /** Each sees every call first, and may change its body, or throw an `AwsError` to fail it. */
+  interceptors: Set<(service: string, request: AwsRequest) => void | Promise<void>>;
+}
+
+async function startLibraries(cleanup: Cleanup): Promise<Record<string, string>> {
+  const database = dynalite({ createTableMs: 0 });
+  // The proxy in front keeps its connections, and must not find one closed under it.
+  database.keepAliveTimeout = 0;
+  const dynamodb = `http://${LOOPBACK}:${await listen(database, cleanup)}`;
+
+  // Built and bound here, because fauxqs's own launcher listens on every interface.
+  const app = buildApp({ logger: false, defaultRegion: REGION });
+  await app.ready();
+  app.server.keepAliveTimeout = 0;
+  cleanup.defer(() => app.close());
+  const messaging = `http://${LOOPBACK}:${await listen(app.server, cleanup)}`;
+  return { dynamodb, sqs: messaging, s3: messaging };
+}
+
+/** One loopback endpoint for all of AWS. A call's signature says which service it is for. */
+export async function startAws(iam: Iam, cleanup: Cleanup): Promise<LocalAws> {
+  const libraries = await startLibraries(cleanup);
+  const agent = cleanup.adopt(new Agent({ keepAlive: true }), (held) => held.destroy());
+  const state: Omit<LocalAws, 'endpoint'> = {
+    roles: new Map(),
+    clusters: [],
+    functions: new Map(),
+    interceptors: new Set(),
+  };
+  const masterKey = randomBytes(32);
+
+  const answer = (service: string, request: AwsRequest): AwsReply | Promise<AwsReply> => {
+    const caller = iam.verify(request, service);
+    if (service === 'sts') return sts(iam, state.roles, request, caller);
+    if (service === 'eks') return eks(state.clusters, request, caller);
+    if (service === 'kms') return kms(masterKey, request);
+    if (service === 'lambda') return lambda(state.functions, request);
+    throw new AwsError(400, 'UnknownService', `there is no stand-in for ${service}`);
+  };
+
+  const server = createServer(
+    { keepAliveTimeout: 0 },
+    guarded(async (incoming, response) => {
+      const { method = 'GET', url = '/', headers } = incoming;
+      const request = { method, url, headers, body: await buffer(incoming) };
+      const service = signatureOf(request).credential.split('/')[3] ?? 'sts';
+      let reply: AwsReply;
+      try {
+        for (const intercept of state.interceptors) await intercept(service, request);
+        const library = Object.hasOwn(libraries, service) && libraries[service];
+        if (library)
+          return await forward(incoming, request.body, response, { server: library, agent });
+        reply = await answer(service, request);
+      } catch (error) {
+        if (!(error instanceof AwsError)) throw error;
+        reply = service === 'sts' ? stsError(error, request) : jsonError(error);
+      }
+      response
+        .writeHead(reply.status ?? 200, { 'content-type': reply.type, ...reply.headers })
+        .end(reply.body);
+    }),
+  );
+  return { ...state, endpoint: `http://${LOOPBACK}:${await listen(server, cleanup)}` };
+}

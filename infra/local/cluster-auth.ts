@@ -1,0 +1,45 @@
+import { createServer } from 'node:http';
+import { json } from 'node:stream/consumers';
+import { CLUSTER_HEADER, readToken } from '../../lib/clouds/eks-token.ts';
+import { principalOf } from '../../lib/clouds/principal.ts';
+import { valueAt } from '../../lib/resources/json.ts';
+import { CLOUD_ROLE, type Iam } from './aws/iam.ts';
+import { type Cleanup, guarded, LOOPBACK, listen, sendJson } from './serve.ts';
+
+/** The Kubernetes user that the cloud role maps to, as an EKS access entry would have it. */
+export const DEPLOYER = 'spaceport-deployer';
+
+/** What EKS checks: the token's form, age and signature, the cluster's name, and who signed. */
+export function admitsToken(iam: Iam, clusterName: string, token: string): boolean {
+  try {
+    const { url } = readToken(token, 'aws', Date.now());
+    const headers = { host: url.host, [CLUSTER_HEADER]: clusterName };
+    const arn = iam.verify(
+      { method: 'GET', url: url.pathname + url.search, headers, body: Buffer.alloc(0) },
+      'sts',
+    );
+    return principalOf(arn) === CLOUD_ROLE;
+  } catch {
+    return false;
+  }
+}
+
+/** The API servers' token webhook. Each calls the returned URL with its name as the path. */
+export async function startTokenWebhook(iam: Iam, cleanup: Cleanup): Promise<string> {
+  const server = createServer(
+    guarded(async (request, response) => {
+      const token = String(valueAt(await json(request), 'spec', 'token'));
+      const authenticated = admitsToken(
+        iam,
+        (request.url ?? '').slice(1).replace(/\?.*/, ''),
+        token,
+      );
+      sendJson(response, 200, {
+        apiVersion: 'authentication.k8s.io/v1',
+        kind: 'TokenReview',
+        status: { authenticated, user: authenticated ? { username: DEPLOYER } : {} },
+      });
+    }),
+  );
+  return `http://${LOOPBACK}:${await listen(server, cleanup)}`;
+}

@@ -1,0 +1,184 @@
+import { generateKeyPairSync, randomUUID } from 'node:crypto';
+import { mkdirSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { Connection } from '../../lib/kube/connection.ts';
+import type { Iam } from './aws/iam.ts';
+import { DEPLOYER, startTokenWebhook } from './cluster-auth.ts';
+import { startEgressGuard } from './egress.ts';
+import { type ContextEntry, kubeconfigOf, trusting } from './kubeconfig.ts';
+import { startPretendNode } from './pretend-node.ts';
+import { startDaemon } from './processes.ts';
+import { type Cleanup, freePorts, LOOPBACK } from './serve.ts';
+import { loopbackCertificate } from './tls.ts';
+
+/** A cluster as the EKS stand-in reports it, and its admin's way in. */
+export interface LocalCluster {
+  name: string;
+  server: string;
+  ca: string;
+  version: string;
+  admin: ContextEntry;
+}
+
+export interface ClustersOptions {
+  names: string[];
+  /** The folder that holds the Kubernetes programs. */
+  bin: string;
+  stateDir: string;
+  logDir: string;
+  iam: Iam;
+}
+
+interface Shared extends ClustersOptions {
+  etcd: string;
+  webhook: string;
+  egress: object;
+}
+
+const flags = (values: Record<string, string | number | boolean>): string[] =>
+  Object.entries(values).map(([name, value]) => `--${name}=${value}`);
+
+/** One etcd serves them all, each under a prefix of its own. */
+async function startEtcd(
+  { bin, stateDir, logDir }: ClustersOptions,
+  [client, peer]: number[],
+  cleanup: Cleanup,
+): Promise<string> {
+  const [url, peerUrl] = [`http://${LOOPBACK}:${client}`, `http://${LOOPBACK}:${peer}`];
+  const args = flags({
+    'data-dir': join(stateDir, 'etcd'),
+    'listen-client-urls': url,
+    'advertise-client-urls': url,
+    'listen-peer-urls': peerUrl,
+    'initial-advertise-peer-urls': peerUrl,
+    'initial-cluster': `default=${peerUrl}`,
+    'unsafe-no-fsync': true,
+  });
+  const etcd = startDaemon(join(bin, 'etcd'), args, join(logDir, 'etcd.log'), cleanup);
+  await etcd.ready(
+    async () => (await fetch(`${url}/health`, { signal: AbortSignal.timeout(2000) })).ok,
+  );
+  return url;
+}
+
+function bindDeployer(connection: Connection): Promise<unknown> {
+  const apiGroup = 'rbac.authorization.k8s.io';
+  const body = {
+    metadata: { name: DEPLOYER },
+    subjects: [{ apiGroup, kind: 'User', name: DEPLOYER }],
+    roleRef: { apiGroup, kind: 'ClusterRole', name: 'cluster-admin' },
+  };
+  return connection.send(`/apis/${apiGroup}/v1/clusterrolebindings`, { method: 'POST', body });
+}
+
+async function startCluster(
+  shared: Shared,
+  name: string,
+  port: number,
+  cleanup: Cleanup,
+): Promise<LocalCluster> {
+  const { bin, logDir } = shared;
+  const dir = join(shared.stateDir, name);
+  mkdirSync(dir, { recursive: true, mode: 0o700 });
+  const file = (fileName: string, content: string): string => {
+    writeFileSync(join(dir, fileName), content, { mode: 0o600 });
+    return join(dir, fileName);
+  };
+
+  const { cert, key } = await loopbackCertificate();
+  const server = `https://${LOOPBACK}:${port}`;
+  const token = randomUUID();
+  const admin = { name, cluster: trusting(server, cert), user: { token } };
+  const { privateKey } = generateKeyPairSync('ec', { namedCurve: 'P-256' });
+  const signingKey = file(
+    'service-account.key',
+    privateKey.export({ type: 'sec1', format: 'pem' }).toString(),
+  );
+  const certFile = file('tls.crt', cert);
+  const webhook = kubeconfigOf([
+    { name, cluster: { server: `${shared.webhook}/${name}` }, user: {} },
+  ]);
+
+  const apiServerFlags = flags({
+    'bind-address': LOOPBACK,
+    'advertise-address': LOOPBACK,
+    'endpoint-reconciler-type': 'none',
+    'egress-selector-config-file': file('egress.json', JSON.stringify(shared.egress)),
+    'secure-port': port,
+    'cert-dir': dir,
+    'tls-cert-file': certFile,
+    'tls-private-key-file': file('tls.key', key),
+    'etcd-servers': shared.etcd,
+    'etcd-prefix': `/${name}`,
+    'token-auth-file': file('tokens.csv', `${token},admin,admin,system:masters\n`),
+    'authentication-token-webhook-config-file': file('webhook.yaml', webhook),
+    'authentication-token-webhook-version': 'v1',
+    'authorization-mode': 'RBAC',
+    'service-account-issuer': server,
+    'service-account-key-file': signingKey,
+    'service-account-signing-key-file': signingKey,
+    'service-cluster-ip-range': '10.96.0.0/16',
+    'allow-privileged': true,
+  });
+  const apiServer = startDaemon(
+    join(bin, 'kube-apiserver'),
+    apiServerFlags,
+    join(logDir, `${name}.log`),
+    cleanup,
+  );
+  const connection = new Connection({ server, ca: cert, token: async () => token });
+  cleanup.defer(() => connection.close());
+  // The last things that a starting server sets up.
+  await apiServer.ready(async () => {
+    await connection.send('/apis/rbac.authorization.k8s.io/v1/clusterroles/cluster-admin');
+    await connection.send('/apis/networking.k8s.io/v1/servicecidrs/kubernetes');
+    return connection.send('/api/v1/namespaces/default');
+  });
+  await bindDeployer(connection);
+
+  const controllerFlags = flags({
+    kubeconfig: file('admin.yaml', kubeconfigOf([admin])),
+    'leader-elect': false,
+    'secure-port': 0,
+    'root-ca-file': certFile,
+    'service-account-private-key-file': signingKey,
+    'flex-volume-plugin-dir': join(dir, 'volume-plugins'),
+  });
+  const controllers = startDaemon(
+    join(bin, 'kube-controller-manager'),
+    controllerFlags,
+    join(logDir, `${name}-controllers.log`),
+    cleanup,
+  );
+  await controllers.ready(() =>
+    connection.send('/api/v1/namespaces/default/serviceaccounts/default'),
+  );
+  startPretendNode(connection, cleanup);
+
+  const { major, minor } = await connection.send<{ major: string; minor: string }>('/version');
+  return { name, server, ca: cert, version: `${major}.${minor}`, admin };
+}
+
+/** Starts real API servers, with their controllers, that accept the tokens Spaceport mints. */
+export async function startClusters(
+  options: ClustersOptions,
+  cleanup: Cleanup,
+): Promise<LocalCluster[]> {
+  const [webhook, egress] = await Promise.all([
+    startTokenWebhook(options.iam, cleanup),
+    startEgressGuard(cleanup),
+  ]);
+  const ports = await freePorts(options.names.length + 2);
+  const shared = {
+    ...options,
+    webhook,
+    egress,
+    etcd: await startEtcd(options, ports.splice(0, 2), cleanup),
+  };
+  // All are awaited even if one fails, so that nothing is still starting during cleanup.
+  const starting = options.names.map((name, index) =>
+    startCluster(shared, name, ports[index] ?? 0, cleanup),
+  );
+  await Promise.allSettled(starting);
+  return Promise.all(starting);
+}

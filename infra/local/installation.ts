@@ -1,0 +1,111 @@
+import { randomUUID } from 'node:crypto';
+import { join } from 'node:path';
+import { type AwsCredentials, mintToken } from '../../lib/clouds/eks-token.ts';
+import type { ConnectionOptions } from '../../lib/kube/connection.ts';
+import type { Feature } from '../../lib/resources/kind.ts';
+import {
+  apiEnvironmentOf,
+  eachOf,
+  environmentOf,
+  type FunctionName,
+  functionNames,
+  queueNames,
+  type Wiring,
+} from '../topology.ts';
+import { type LocalAws, startAws } from './aws/endpoint.ts';
+import { ACCOUNT, type Iam, REGION } from './aws/iam.ts';
+import { provision } from './aws/provision.ts';
+import { LocalFunction } from './functions.ts';
+import { startGateway } from './gateway.ts';
+import { type ContextEntry, trusting } from './kubeconfig.ts';
+import type { Cleanup } from './serve.ts';
+import { startPoller, startSchedule } from './triggers.ts';
+
+const ADMIN = `arn:aws:iam::${ACCOUNT}:user/admin`;
+
+export interface InstallationOptions {
+  iam: Iam;
+  bundles: string;
+  logDir: string;
+  tickSeconds: number;
+  driftEvery: number;
+  features?: Feature[];
+}
+
+export interface Installation {
+  id: string;
+  aws: LocalAws;
+  wiring: Wiring;
+  functions: Record<FunctionName, LocalFunction>;
+  adminCredentials: AwsCredentials;
+  /** The fleet admin's way in, for a client in this process and for a kubeconfig. */
+  access: ConnectionOptions;
+  context: ContextEntry;
+}
+
+/** All that the stack deploys, on loopback. */
+export async function startInstallation(
+  options: InstallationOptions,
+  cleanup: Cleanup,
+): Promise<Installation> {
+  const { iam, bundles, logDir, tickSeconds, driftEvery, features = ['distributions'] } = options;
+  const id = `spaceport-${randomUUID()}`;
+  const adminCredentials = iam.issue(ADMIN);
+  const aws = await startAws(iam, cleanup);
+  const { sqs, ...resources } = await provision(aws.endpoint, adminCredentials, cleanup);
+  const wiring: Wiring = { ...resources, features, tickSeconds, driftEvery };
+
+  const apiEnvironment = apiEnvironmentOf({
+    installationId: id,
+    admins: ADMIN,
+    roleArnOf: (name) => `arn:aws:iam::${ACCOUNT}:role/spaceport-${name}`,
+    inspectFunction: 'inspect',
+  });
+  if (cleanup.disposed) throw new Error('the run has been stopped');
+  const functions = eachOf(functionNames, (name) => {
+    const credentials = iam.issue(`arn:aws:sts::${ACCOUNT}:assumed-role/spaceport-${name}/${name}`);
+    const env = {
+      AWS_REGION: REGION,
+      AWS_ENDPOINT_URL: aws.endpoint,
+      AWS_EC2_METADATA_DISABLED: 'true',
+      AWS_CONFIG_FILE: '/dev/null',
+      AWS_SHARED_CREDENTIALS_FILE: '/dev/null',
+      AWS_ACCESS_KEY_ID: credentials.accessKeyId,
+      AWS_SECRET_ACCESS_KEY: credentials.secretAccessKey,
+      AWS_SESSION_TOKEN: credentials.sessionToken,
+      ...environmentOf(name, wiring),
+      ...(name === 'api' && apiEnvironment),
+    };
+    const local = new LocalFunction({ name, bundles, logDir, env });
+    cleanup.defer(() => local.stop());
+    aws.functions.set(name, local);
+    return local;
+  });
+
+  for (const queue of queueNames)
+    startPoller(sqs, queue, wiring.queueUrls[queue], functions[queue], cleanup);
+  startSchedule(functions.schedule, tickSeconds * 1000, cleanup);
+  const { endpoint, ca } = await startGateway(functions.api, cleanup);
+
+  const token = (): Promise<string> => {
+    // Dated to the minute, so that the API gets to remember it.
+    const now = Math.floor(Date.now() / 60_000) * 60_000;
+    return mintToken({ credentials: adminCredentials, region: REGION, clusterName: id, now });
+  };
+  const exec = {
+    apiVersion: 'client.authentication.k8s.io/v1beta1',
+    command: process.execPath,
+    args: [join(import.meta.dirname, 'token.ts'), id, REGION],
+    env: [{ name: 'SPACEPORT_LOCAL_CREDENTIALS', value: JSON.stringify(adminCredentials) }],
+  };
+  const context = { name: 'spaceport', cluster: trusting(endpoint, ca), user: { exec } };
+  return {
+    id,
+    aws,
+    wiring,
+    functions,
+    adminCredentials,
+    access: { server: endpoint, ca, token },
+    context,
+  };
+}

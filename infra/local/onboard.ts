@@ -1,0 +1,22 @@
+import type { Client } from '../../lib/client/client.ts';
+import { type CloudAccount, cloudAccountKind } from '../../lib/resources/cloud-account.ts';
+import { apiVersionOf } from '../../lib/resources/manifest.ts';
+import type { LocalAws } from './aws/endpoint.ts';
+import { CLOUD_ROLE, REGION } from './aws/iam.ts';
+
+export const LOCAL_ACCOUNT = 'local';
+
+/** Does what a user would: creates the cloud account, then makes the role trust what it shows. */
+export async function connectAccount(client: Client, aws: LocalAws): Promise<CloudAccount> {
+  const account = await client.create(cloudAccountKind, {
+    apiVersion: apiVersionOf(cloudAccountKind),
+    kind: cloudAccountKind.kind,
+    metadata: { name: LOCAL_ACCOUNT },
+    spec: { aws: { roleArn: CLOUD_ROLE, regions: [REGION] } },
+  });
+  aws.roles.set(CLOUD_ROLE, {
+    principals: account.status.trustedPrincipals,
+    externalIds: [account.status.externalID],
+  });
+  return account;
+}

@@ -1,0 +1,61 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { closeSync, openSync, readFileSync } from 'node:fs';
+import { basename } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Cleanup } from './serve.ts';
+
+/**
+ * The program replaces the shell, so it keeps the process ID. A subshell holds the other end of our
+ * pipe and kills it if the pipe closes with nothing said, which is how it ends even if we are killed.
+ */
+const TETHER = 'exec 3<&0; (read -r _ <&3 || kill -9 $$) & exec "$@" 3<&- </dev/null';
+const START_TIMEOUT_MS = 120_000;
+
+export interface Daemon {
+  /** Resolves once `check` passes. Throws, with the end of the log, if the program exits first. */
+  ready(check: () => Promise<unknown>): Promise<void>;
+}
+
+export function startDaemon(
+  program: string,
+  args: string[],
+  logPath: string,
+  cleanup: Cleanup,
+): Daemon {
+  if (cleanup.disposed) throw new Error('the run has been stopped');
+  const log = openSync(logPath, 'w');
+  // Its own process group keeps Ctrl-C from reaching it before the things that use it have stopped.
+  const child = spawn('/bin/sh', ['-c', TETHER, 'sh', program, ...args], {
+    stdio: ['pipe', log, log],
+    env: {},
+    detached: true,
+  });
+  closeSync(log);
+  child.stdin?.on('error', () => {});
+  let running = true;
+  const exited = once(child, 'exit').then(() => {
+    running = false;
+  });
+  const dismissTether = (): void => void child.stdin?.end('\n');
+  cleanup.defer(async () => {
+    // Its state ends with the run, so there is nothing for it to finish.
+    child.kill('SIGKILL');
+    dismissTether();
+    await exited;
+  });
+
+  return {
+    async ready(check) {
+      const deadline = Date.now() + START_TIMEOUT_MS;
+      while (running && Date.now() < deadline) {
+        if (await check().then(Boolean, () => false)) return;
+        await sleep(100);
+      }
+      const tail = readFileSync(logPath, 'utf8').trimEnd().split('\n').slice(-5).join('\n');
+      throw new Error(
+        `${basename(program)} ${running ? 'did not become ready' : 'exited'}; ${logPath} ends:\n${tail}`,
+      );
+    },
+  };
+}

@@ -1,0 +1,190 @@
+import { existsSync } from 'node:fs';
+import { mkdir, mkdtemp, readFile, rm, writeFile } from 'node:fs/promises';
+import { join, resolve } from 'node:path';
+import { Client } from '../../lib/client/client.ts';
+import type { Environment } from '../../lib/client/kubeconfig.ts';
+import { awaitActive, awaitRollout } from '../../lib/client/wait.ts';
+import { distributionKind } from '../../lib/resources/distribution.ts';
+import { parseDocuments } from '../../lib/resources/documents.ts';
+import type { Resource } from '../../lib/resources/meta.ts';
+import { messageOf } from '../../lib/resources/refusal.ts';
+import { bundleFunctions } from '../bundle.ts';
+import { attachClusters } from './attach.ts';
+import { Iam, REGION } from './aws/iam.ts';
+import { type LocalCluster, startClusters } from './clusters.ts';
+import { type Installation, startInstallation } from './installation.ts';
+import { kubeconfigOf } from './kubeconfig.ts';
+import { holdLock } from './lock.ts';
+import { connectAccount, LOCAL_ACCOUNT } from './onboard.ts';
+import type { Cleanup } from './serve.ts';
+import { untilStopped } from './stop.ts';
+import { ensureTools, KUBERNETES } from './tools.ts';
+
+const EXAMPLE = join(import.meta.dirname, '..', '..', 'examples', 'baseline.yaml');
+const PATIENCE_MS = 180_000;
+const GENERATED = '# Written by a local run of Spaceport, and good only while that lasts.\n';
+const ATTACH_INSTEAD =
+  'To use clusters that you already have, such as kind or minikube, run: npm start -- --attach ~/.kube/config';
+
+export interface LocalOptions {
+  clusters: number;
+  attach?: string;
+  contexts?: string[];
+  dir: string;
+  tick: number;
+  driftEvery: number;
+  empty?: boolean;
+  once?: boolean;
+}
+
+interface Console {
+  env: Environment;
+  out(line: string): void;
+  err(line: string): void;
+}
+
+interface Run {
+  options: LocalOptions;
+  console: Console;
+  iam: Iam;
+  stateDir: string;
+  logDir: string;
+  cleanup: Cleanup;
+  signal: AbortSignal;
+}
+
+async function provideClusters({
+  options,
+  console: { env, err: say },
+  iam,
+  stateDir,
+  logDir,
+  cleanup,
+  signal,
+}: Run): Promise<{ clusters: LocalCluster[]; bin?: string }> {
+  const { attach: kubeconfig, contexts } = options;
+  if (kubeconfig)
+    return { clusters: await attachClusters({ kubeconfig, contexts, iam, env, say }, cleanup) };
+  if (options.clusters === 0) return { clusters: [] };
+  if (process.platform !== 'linux')
+    throw new Error(`Spaceport can start its own API servers only on Linux. ${ATTACH_INSTEAD}`);
+
+  const bin = await ensureTools(KUBERNETES, { env, say, signal }).catch((error: unknown) => {
+    throw new Error(`${messageOf(error)}\n${ATTACH_INSTEAD}`);
+  });
+  say(
+    `Starting ${options.clusters} Kubernetes API ${options.clusters === 1 ? 'server' : 'servers'}`,
+  );
+  const names = Array.from({ length: options.clusters }, (_, index) => `cluster-${index + 1}`);
+  return { clusters: await startClusters({ names, bin, stateDir, logDir, iam }, cleanup), bin };
+}
+
+/** Through the public API, like any other cluster. */
+async function register(
+  client: Client,
+  { aws }: Installation,
+  clusters: LocalCluster[],
+): Promise<void> {
+  await connectAccount(client, aws);
+  await Promise.all(
+    clusters.map(async (cluster, index) => {
+      aws.clusters.push({ ...cluster, region: REGION, status: 'ACTIVE' });
+      const ref = { accountID: LOCAL_ACCOUNT, region: REGION, clusterName: cluster.name };
+      await client.grant(ref);
+      const space = await client.promote(ref, {
+        labels: { env: index === 0 ? 'staging' : 'prod' },
+      });
+      await awaitActive(client, space, PATIENCE_MS);
+    }),
+  );
+}
+
+async function rollOutExample(client: Client, { out }: Console): Promise<void> {
+  out('Rolling out examples/baseline.yaml');
+  const [example] = parseDocuments(await readFile(EXAMPLE));
+  const distribution = await client.create(distributionKind, example?.value as Resource);
+  const { provisioned } = await awaitRollout(
+    client,
+    distribution,
+    PATIENCE_MS,
+    ({ space, state, message }) => out(`  ${space}: ${state}${message ? `: ${message}` : ''}`),
+  );
+  out(`${distribution.metadata.name} is Ready on ${provisioned} spaces`);
+}
+
+function nextSteps(kubeconfig: string, bin: string | undefined): string {
+  const quoted = (path: string): string =>
+    /^[\w/.-]+$/.test(path) ? path : `'${path.replaceAll("'", `'\\''`)}'`;
+  const lines = [
+    `export KUBECONFIG=${quoted(kubeconfig)}`,
+    ...(bin ? [`export PATH="$PATH":${quoted(bin)}   # if you have no kubectl`] : []),
+    'kubectl get spaces,resourcedistributions',
+  ];
+  return `\nIn another shell:\n${lines.map((line) => `  ${line}\n`).join('')}\nCtrl-C stops everything.`;
+}
+
+async function start(
+  options: LocalOptions,
+  console: Console,
+  cleanup: Cleanup,
+  signal: AbortSignal,
+): Promise<void> {
+  const dir = resolve(options.dir);
+  const [kubeconfig, logDir] = [join(dir, 'kubeconfig'), join(dir, 'logs')];
+  cleanup.use(await holdLock(join(dir, 'lock'), 'fail'));
+  if (
+    existsSync(kubeconfig) &&
+    !(await readFile(kubeconfig, 'utf8')).includes('SPACEPORT_LOCAL_CREDENTIALS')
+  ) {
+    throw new Error(
+      `${kubeconfig} was not written by Spaceport, and would be overwritten; choose another --dir`,
+    );
+  }
+  await mkdir(logDir, { recursive: true });
+  const stateDir = await mkdtemp(join(dir, 'state-'));
+  cleanup.defer(() => rm(stateDir, { recursive: true, force: true }));
+
+  const iam = new Iam();
+  const { clusters, bin } = await provideClusters({
+    options,
+    console,
+    iam,
+    stateDir,
+    logDir,
+    cleanup,
+    signal,
+  });
+  const bundles = join(stateDir, 'functions');
+  bundleFunctions(bundles);
+  const installation = await startInstallation(
+    { iam, bundles, logDir, tickSeconds: options.tick, driftEvery: options.driftEvery },
+    cleanup,
+  );
+  await writeFile(
+    kubeconfig,
+    GENERATED + kubeconfigOf([installation.context, ...clusters.map(({ admin }) => admin)]),
+    { mode: 0o600 },
+  );
+
+  const client = new Client(installation.access);
+  cleanup.defer(() => client.close());
+  await register(client, installation, clusters);
+  console.out('Spaceport is ready');
+
+  if (!options.empty && clusters.length > 0) await rollOutExample(client, console);
+  if (!options.once) console.out(nextSteps(kubeconfig, bin));
+}
+
+/** Runs until it is told to stop, or with `once` until the example has rolled out. */
+export async function runLocally(options: LocalOptions, console: Console): Promise<void> {
+  if (options.contexts && !options.attach) throw new Error('--contexts needs --attach');
+  if (options.once && !options.empty && options.clusters === 0)
+    throw new Error('--once needs a cluster to roll the example out to');
+  await using cleanup = new AsyncDisposableStack();
+  const { signal, stopped } = untilStopped(cleanup);
+
+  const started = start(options, console, cleanup, signal);
+  await Promise.race([started, stopped]);
+  if (!options.once) await stopped;
+  else if (signal.aborted) throw new Error('stopped before the example became Ready');
+}

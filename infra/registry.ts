@@ -1,0 +1,100 @@
+import { Duration, RemovalPolicy, Stack, Validations } from 'aws-cdk-lib';
+import { AttributeType, BillingMode, ProjectionType, Table } from 'aws-cdk-lib/aws-dynamodb';
+import { PolicyStatement } from 'aws-cdk-lib/aws-iam';
+import { Key } from 'aws-cdk-lib/aws-kms';
+import { BlockPublicAccess, Bucket, BucketEncryption, type CfnBucket } from 'aws-cdk-lib/aws-s3';
+import { Construct } from 'constructs';
+import { folders } from '../lib/store/bucket.ts';
+import { tableSchema } from '../lib/store/table.ts';
+import type { FunctionSpec } from './topology.ts';
+
+/** As far back as DynamoDB can restore, so that a restored table's objects can be had too. */
+const RECOVERY_WINDOW = Duration.days(35);
+
+/** All that is stored. It outlives the stack: without it, nothing says what is on the clusters. */
+export class Registry extends Construct {
+  readonly table: Table;
+  readonly bucket: Bucket;
+  readonly key: Key;
+
+  constructor(scope: Construct, id: string) {
+    super(scope, id);
+    const { partitionKey, sortKey, timeToLive, dueIndex } = tableSchema;
+    this.table = new Table(this, 'Table', {
+      partitionKey: { name: partitionKey, type: AttributeType.STRING },
+      sortKey: { name: sortKey, type: AttributeType.STRING },
+      timeToLiveAttribute: timeToLive,
+      billingMode: BillingMode.PAY_PER_REQUEST,
+      pointInTimeRecoverySpecification: { pointInTimeRecoveryEnabled: true },
+      removalPolicy: RemovalPolicy.RETAIN,
+    });
+    this.table.addGlobalSecondaryIndex({
+      indexName: dueIndex.name,
+      partitionKey: { name: dueIndex.partitionKey, type: AttributeType.STRING },
+      sortKey: { name: dueIndex.sortKey, type: AttributeType.NUMBER },
+      projectionType: ProjectionType.INCLUDE,
+      nonKeyAttributes: [...dueIndex.attributes],
+    });
+
+    this.bucket = new Bucket(this, 'Bucket', {
+      encryption: BucketEncryption.S3_MANAGED,
+      blockPublicAccess: BlockPublicAccess.BLOCK_ALL,
+      enforceSSL: true,
+      versioned: true,
+      lifecycleRules: [
+        { noncurrentVersionExpiration: RECOVERY_WINDOW, expiredObjectDeleteMarker: true },
+      ],
+      removalPolicy: RemovalPolicy.RETAIN,
+    });
+    Validations.of(this.bucket).acknowledge({
+      id: 'AwsSolutions-S1',
+      reason:
+        "Only Spaceport's functions are given access, and manifests are sealed with the KMS key, so CloudTrail already records who opens one.",
+    });
+
+    this.key = new Key(this, 'Key', {
+      description: 'Seals the manifests that Spaceport stores',
+      enableKeyRotation: true,
+      removalPolicy: RemovalPolicy.RETAIN,
+    });
+  }
+
+  /** Exactly the actions that the function's description lists. */
+  statementsFor(spec: FunctionSpec): PolicyStatement[] {
+    const { tableArn } = this.table;
+    const wanted: [string, string[] | undefined, string][] = [
+      ['dynamodb', spec.table, tableArn],
+      [
+        'dynamodb',
+        spec.readsDueIndex && ['Query'],
+        `${tableArn}/index/${tableSchema.dueIndex.name}`,
+      ],
+      ['s3', spec.revisions, this.bucket.arnForObjects(`${folders.revisions}/*`)],
+      ['s3', spec.inventories, this.bucket.arnForObjects(`${folders.inventories}/*`)],
+      // Readers need it too: without it, S3 reports a missing object as access denied.
+      ['s3', (spec.revisions ?? spec.inventories) && ['ListBucket'], this.bucket.bucketArn],
+      ['kms', spec.key, this.key.keyArn],
+    ];
+    return wanted.flatMap(([service, actions, resource]) =>
+      actions
+        ? [
+            new PolicyStatement({
+              actions: actions.map((action) => `${service}:${action}`),
+              resources: [resource],
+            }),
+          ]
+        : [],
+    );
+  }
+
+  explainWildcards(role: Construct): void {
+    const bucket = Stack.of(this).getLogicalId(this.bucket.node.defaultChild as CfnBucket);
+    for (const folder of Object.values(folders)) {
+      Validations.of(role).acknowledge({
+        id: `AwsSolutions-IAM5[Resource::<${bucket}.Arn>/${folder}/*]`,
+        reason:
+          "Objects are named as they are written. Access is confined to one folder of Spaceport's own bucket.",
+      });
+    }
+  }
+}

@@ -1,0 +1,195 @@
+import { mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { Aws, Duration, Fn, Stack, Token } from 'aws-cdk-lib';
+import { PolicyStatement, Role, ServicePrincipal } from 'aws-cdk-lib/aws-iam';
+import { SqsEventSource } from 'aws-cdk-lib/aws-lambda-event-sources';
+import { CfnSchedule } from 'aws-cdk-lib/aws-scheduler';
+import type { ITopic } from 'aws-cdk-lib/aws-sns';
+import { Construct } from 'constructs';
+import { principalOf } from '../lib/clouds/principal.ts';
+import type { QueueName } from '../lib/store/queues.ts';
+import { Alarms } from './alarms.ts';
+import { bundleFunctions } from './bundle.ts';
+import { Gateway, type Throttle } from './gateway.ts';
+import { Registry } from './registry.ts';
+import {
+  apiEnvironmentOf,
+  DRIFT_EVERY,
+  eachOf,
+  environmentOf,
+  type FunctionName,
+  functionNames,
+  functions,
+  queueNames,
+  queues as queueSpecs,
+  TICK_SECONDS,
+  type Wiring,
+} from './topology.ts';
+import { WorkQueue } from './work-queue.ts';
+import { type Network, Worker } from './worker.ts';
+
+export interface SpaceportProps {
+  /** ARNs of the IAM roles and users who may do everything, on every registered cluster. */
+  admins: string[];
+  /** Needed for clusters with private endpoints. The subnets must also reach AWS's APIs. */
+  network?: Network;
+  /** A kind that is off can be read and deleted but not written. @default all on */
+  features?: { distributions?: boolean };
+  /** Check each space for drift every this many minutes. @default 5 */
+  driftCheckMinutes?: number;
+  /** The roles that cloud accounts may name. Wildcards work. @default any role that trusts Spaceport */
+  cloudRoleArns?: string[];
+  /** @default 100 requests a second, in bursts of 200 */
+  throttle?: Throttle;
+  /** Notified when an alarm goes off. */
+  alarmTopic?: ITopic;
+}
+
+function check({ admins, driftCheckMinutes = DRIFT_EVERY }: SpaceportProps): void {
+  if (admins.length === 0)
+    throw new Error('Spaceport needs at least one admin, or nobody could call it');
+  const known = Token.isUnresolved(admins) ? [] : admins.filter((arn) => !Token.isUnresolved(arn));
+  const stranger = known.find((arn) => !principalOf(arn));
+  if (stranger !== undefined)
+    throw new Error(`admin "${stranger}" is not the ARN of an IAM role or user`);
+  if (!Number.isInteger(driftCheckMinutes) || driftCheckMinutes < 1) {
+    throw new Error('driftCheckMinutes must be a whole number, 1 or more');
+  }
+}
+
+const capitalized = (name: string): string => name.replace(/^./, (first) => first.toUpperCase());
+
+/** A whole installation. */
+export class Spaceport extends Construct {
+  /** What kubectl talks to. */
+  readonly endpoint: string;
+  /** What callers' tokens are made out to. */
+  readonly installationId: string;
+
+  constructor(scope: Construct, id: string, props: SpaceportProps) {
+    super(scope, id);
+    check(props);
+    // From the stack's own UUID: it never changes, and no real cluster has it for a name, so a
+    // token that was made for a cluster is no good here.
+    this.installationId = `spaceport-${this.node.addr.slice(2, 8)}-${Fn.select(2, Fn.split('/', Aws.STACK_ID))}`;
+
+    const registry = new Registry(this, 'Registry');
+    const queues = eachOf(
+      queueNames,
+      (name) => new WorkQueue(this, `${capitalized(name)}Queue`, name),
+    );
+    const workers = this.#createWorkers(props, registry, queues);
+    this.#connect(props, workers, queues);
+    this.#schedule(workers.schedule);
+
+    const { api } = new Gateway(
+      this,
+      'Gateway',
+      workers.api.function,
+      props.throttle ?? { rateLimit: 100, burstLimit: 200 },
+    );
+    this.endpoint = api.apiEndpoint;
+    new Alarms(this, 'Alarms', { queues, workers, api, topic: props.alarmTopic });
+  }
+
+  /** The command that points kubectl at this installation. */
+  get kubeconfigCommand(): string {
+    return `spaceport kubeconfig --endpoint ${this.endpoint} --installation ${this.installationId} --region ${Stack.of(this).region}`;
+  }
+
+  #createWorkers(
+    props: SpaceportProps,
+    registry: Registry,
+    queues: Record<QueueName, WorkQueue>,
+  ): Record<FunctionName, Worker> {
+    const wiring: Wiring = {
+      tableName: registry.table.tableName,
+      bucketName: registry.bucket.bucketName,
+      keyId: registry.key.keyArn,
+      queueUrls: eachOf(queueNames, (name) => queues[name].queue.queueUrl),
+      features: props.features?.distributions === false ? [] : ['distributions'],
+      tickSeconds: TICK_SECONDS,
+      driftEvery: props.driftCheckMinutes ?? DRIFT_EVERY,
+    };
+    // Assets are copied into the cloud assembly as they are declared, so this folder can go.
+    const bundles = mkdtempSync(join(tmpdir(), 'spaceport-bundles-'));
+    try {
+      bundleFunctions(bundles);
+      return eachOf(functionNames, (name) => {
+        const sends = functions[name].sendsTo.map(
+          (queue) =>
+            new PolicyStatement({
+              actions: ['sqs:SendMessage'],
+              resources: [queues[queue].queue.queueArn],
+            }),
+        );
+        const worker = new Worker(this, capitalized(name), {
+          name,
+          bundles,
+          environment: environmentOf(name, wiring),
+          statements: [...registry.statementsFor(functions[name]), ...sends],
+          cloudRoleArns: props.cloudRoleArns,
+          network: props.network,
+        });
+        registry.explainWildcards(worker.role);
+        return worker;
+      });
+    } finally {
+      rmSync(bundles, { recursive: true, force: true });
+    }
+  }
+
+  #connect(
+    { admins }: SpaceportProps,
+    workers: Record<FunctionName, Worker>,
+    queues: Record<QueueName, WorkQueue>,
+  ): void {
+    for (const name of queueNames) {
+      workers[name].function.addEventSource(
+        new SqsEventSource(queues[name].queue, {
+          ...queueSpecs[name],
+          reportBatchItemFailures: true,
+        }),
+      );
+    }
+    const { api, inspect } = workers;
+    api.role.addToPolicy(
+      new PolicyStatement({
+        actions: ['lambda:InvokeFunction'],
+        resources: [inspect.function.functionArn],
+      }),
+    );
+    const environment = apiEnvironmentOf({
+      installationId: this.installationId,
+      admins: Fn.join(',', admins),
+      roleArnOf: (name) => workers[name].role.roleArn,
+      inspectFunction: inspect.function.functionName,
+    });
+    for (const [name, value] of Object.entries(environment))
+      api.function.addEnvironment(name, value);
+  }
+
+  #schedule({ function: target }: Worker): void {
+    const role = new Role(this, 'TickRole', {
+      assumedBy: new ServicePrincipal('scheduler.amazonaws.com', {
+        conditions: { StringEquals: { 'aws:SourceAccount': Aws.ACCOUNT_ID } },
+      }),
+    });
+    role.addToPolicy(
+      new PolicyStatement({ actions: ['lambda:InvokeFunction'], resources: [target.functionArn] }),
+    );
+    // The next tick is a better retry than a late copy of this one.
+    target.configureAsyncInvoke({ retryAttempts: 0, maxEventAge: Duration.seconds(TICK_SECONDS) });
+    new CfnSchedule(this, 'Tick', {
+      scheduleExpression: 'rate(1 minute)',
+      flexibleTimeWindow: { mode: 'OFF' },
+      target: {
+        arn: target.functionArn,
+        roleArn: role.roleArn,
+        input: '{"time":"<aws.scheduler.scheduled-time>"}',
+        retryPolicy: { maximumRetryAttempts: 0 },
+      },
+    });
+  }
+}

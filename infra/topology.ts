@@ -1,0 +1,164 @@
+import type { Feature } from '../lib/resources/kind.ts';
+import type { QueueName } from '../lib/store/queues.ts';
+
+// The one description of what runs where. The stack and local runs are both built from it.
+
+export type FunctionName = 'api' | 'schedule' | 'inspect' | QueueName;
+type TableAction = 'GetItem' | 'BatchGetItem' | 'Query' | 'PutItem' | 'UpdateItem' | 'DeleteItem';
+type FolderAction = 'GetObject' | 'PutObject' | 'DeleteObject';
+
+export interface FunctionSpec {
+  description: string;
+  timeoutSeconds: number;
+  memoryMb: number;
+  /** Assumes cloud roles, and joins the VPC. */
+  facesClusters?: true;
+  sendsTo: QueueName[];
+  table: TableAction[];
+  readsDueIndex?: true;
+  revisions?: FolderAction[];
+  inventories?: FolderAction[];
+  key?: ('GenerateDataKey' | 'Decrypt')[];
+}
+
+export const functions: Record<FunctionName, FunctionSpec> = {
+  api: {
+    description: 'Authenticates, validates and stores what callers send',
+    timeoutSeconds: 29,
+    memoryMb: 1769,
+    sendsTo: ['plan', 'apply', 'probe'],
+    table: ['GetItem', 'Query', 'PutItem', 'UpdateItem', 'DeleteItem'],
+    revisions: ['GetObject', 'PutObject'],
+    inventories: ['GetObject'],
+    key: ['GenerateDataKey', 'Decrypt'],
+  },
+  schedule: {
+    description: 'Queues probes, and revives work whose message or worker was lost',
+    timeoutSeconds: 55,
+    memoryMb: 512,
+    sendsTo: ['plan', 'apply', 'probe'],
+    table: ['Query'],
+    readsDueIndex: true,
+  },
+  probe: {
+    description: 'Checks that spaces answer, and looks for drift',
+    timeoutSeconds: 120,
+    memoryMb: 512,
+    facesClusters: true,
+    sendsTo: ['apply'],
+    table: ['GetItem', 'BatchGetItem', 'Query', 'PutItem', 'UpdateItem'],
+    inventories: ['GetObject'],
+  },
+  plan: {
+    description: "Wakes a group's spaces, and sums their results into status",
+    timeoutSeconds: 300,
+    memoryMb: 1024,
+    sendsTo: ['plan', 'apply'],
+    table: ['Query', 'PutItem', 'UpdateItem', 'DeleteItem'],
+    revisions: ['DeleteObject'],
+    inventories: ['DeleteObject'],
+  },
+  apply: {
+    description: 'Does all that is due on one space',
+    timeoutSeconds: 900,
+    memoryMb: 1024,
+    facesClusters: true,
+    sendsTo: ['plan', 'apply'],
+    table: ['GetItem', 'BatchGetItem', 'Query', 'PutItem', 'UpdateItem', 'DeleteItem'],
+    revisions: ['GetObject'],
+    inventories: ['GetObject', 'PutObject', 'DeleteObject'],
+    key: ['Decrypt'],
+  },
+  inspect: {
+    description: "Answers the API's questions about cloud accounts",
+    timeoutSeconds: 25,
+    memoryMb: 512,
+    facesClusters: true,
+    sendsTo: [],
+    table: ['GetItem'],
+  },
+};
+
+export interface QueueSpec {
+  batchSize: number;
+  maxConcurrency: number;
+}
+
+/** Each queue feeds the function of the same name. */
+export const queues: Record<QueueName, QueueSpec> = {
+  probe: { batchSize: 1, maxConcurrency: 100 },
+  plan: { batchSize: 10, maxConcurrency: 20 },
+  apply: { batchSize: 5, maxConcurrency: 200 },
+};
+
+export const functionNames = Object.keys(functions) as FunctionName[];
+export const queueNames = Object.keys(queues) as QueueName[];
+
+export const TICK_SECONDS = 60;
+export const DRIFT_EVERY = 5;
+export const MAX_RECEIVES = 3;
+
+/** Six times the function's timeout, as Lambda advises. */
+export function visibilitySeconds(queue: QueueName): number {
+  return 6 * functions[queue].timeoutSeconds;
+}
+
+export function eachOf<Name extends string, T>(
+  names: Name[],
+  make: (name: Name) => T,
+): Record<Name, T> {
+  return Object.fromEntries(names.map((name) => [name, make(name)])) as Record<Name, T>;
+}
+
+/** What a deployment, or a local run, fills in. */
+export interface Wiring {
+  tableName: string;
+  bucketName: string;
+  keyId: string;
+  queueUrls: Record<QueueName, string>;
+  features: Feature[];
+  tickSeconds: number;
+  driftEvery: number;
+}
+
+export function environmentOf(name: FunctionName, wiring: Wiring): Record<string, string> {
+  const urls = functions[name].sendsTo.map((queue) => [
+    `SPACEPORT_${queue.toUpperCase()}_QUEUE`,
+    wiring.queueUrls[queue],
+  ]);
+  return {
+    SPACEPORT_TABLE: wiring.tableName,
+    SPACEPORT_BUCKET: wiring.bucketName,
+    SPACEPORT_KEY: wiring.keyId,
+    SPACEPORT_FEATURES: wiring.features.join(','),
+    SPACEPORT_TICK_SECONDS: String(wiring.tickSeconds),
+    SPACEPORT_DRIFT_EVERY: String(wiring.driftEvery),
+    ...Object.fromEntries(urls),
+  };
+}
+
+export interface ApiWiring {
+  installationId: string;
+  /** Separated by commas. */
+  admins: string;
+  roleArnOf(name: FunctionName): string;
+  inspectFunction: string;
+}
+
+/** What the `api` function needs besides. */
+export function apiEnvironmentOf({
+  installationId,
+  admins,
+  roleArnOf,
+  inspectFunction,
+}: ApiWiring): Record<string, string> {
+  return {
+    SPACEPORT_INSTALLATION_ID: installationId,
+    SPACEPORT_ADMINS: admins,
+    SPACEPORT_TRUSTED_PRINCIPALS: functionNames
+      .filter((name) => functions[name].facesClusters)
+      .map(roleArnOf)
+      .join(','),
+    SPACEPORT_INSPECT_FUNCTION: inspectFunction,
+  };
+}

@@ -1,0 +1,124 @@
+import { dirname } from 'node:path';
+import { Aws, Duration, RemovalPolicy, Validations } from 'aws-cdk-lib';
+import type { ISecurityGroup, IVpc, SubnetSelection } from 'aws-cdk-lib/aws-ec2';
+import { Effect, PolicyStatement, Role, ServicePrincipal } from 'aws-cdk-lib/aws-iam';
+import {
+  Architecture,
+  Code,
+  Function as LambdaFunction,
+  RecursiveLoop,
+  Runtime,
+} from 'aws-cdk-lib/aws-lambda';
+import { LogGroup, RetentionDays } from 'aws-cdk-lib/aws-logs';
+import { Construct } from 'constructs';
+import { bundlePath } from './bundle.ts';
+import { type FunctionName, functions } from './topology.ts';
+
+/** Where the functions that face clusters run, for clusters with private endpoints. */
+export interface Network {
+  vpc: IVpc;
+  /** @default the VPC's private subnets */
+  vpcSubnets?: SubnetSelection;
+  /** @default a new group that allows all outbound traffic */
+  securityGroups?: ISecurityGroup[];
+}
+
+export interface WorkerProps {
+  name: FunctionName;
+  bundles: string;
+  environment: Record<string, string>;
+  statements: PolicyStatement[];
+  cloudRoleArns: string[] | undefined;
+  network: Network | undefined;
+}
+
+const NETWORK_ACTIONS = [
+  'CreateNetworkInterface',
+  'DescribeNetworkInterfaces',
+  'DescribeSubnets',
+  'DeleteNetworkInterface',
+  'AssignPrivateIpAddresses',
+  'UnassignPrivateIpAddresses',
+].map((action) => `ec2:${action}`);
+
+/** Lambda itself needs these to attach a function to a VPC. The function's code is denied them. */
+function networkStatements(): PolicyStatement[] {
+  const shared = { actions: NETWORK_ACTIONS, resources: ['*'] };
+  const fromCode = { Null: { 'lambda:SourceFunctionArn': 'false' } };
+  return [
+    new PolicyStatement(shared),
+    new PolicyStatement({ ...shared, effect: Effect.DENY, conditions: fromCode }),
+  ];
+}
+
+/** One function, with a role and a log group of its own. */
+export class Worker extends Construct {
+  readonly function: LambdaFunction;
+  readonly role: Role;
+
+  constructor(scope: Construct, id: string, props: WorkerProps) {
+    super(scope, id);
+    const { name, bundles, environment, statements } = props;
+    const spec = functions[name];
+    const network = spec.facesClusters && props.network;
+
+    const logGroup = new LogGroup(this, 'Logs', {
+      retention: RetentionDays.THREE_MONTHS,
+      removalPolicy: RemovalPolicy.DESTROY,
+    });
+    this.role = new Role(this, 'Role', { assumedBy: new ServicePrincipal('lambda.amazonaws.com') });
+    logGroup.grantWrite(this.role);
+    for (const statement of [...statements, ...(network ? networkStatements() : [])])
+      this.role.addToPolicy(statement);
+    if (spec.facesClusters) this.#allowCloudRoles(props.cloudRoleArns);
+
+    this.function = new LambdaFunction(this, 'Function', {
+      description: `Spaceport ${name}: ${spec.description}`,
+      runtime: Runtime.NODEJS_24_X,
+      architecture: Architecture.X86_64,
+      code: Code.fromAsset(dirname(bundlePath(bundles, name))),
+      handler: 'index.handler',
+      timeout: Duration.seconds(spec.timeoutSeconds),
+      memorySize: spec.memoryMb,
+      role: this.role,
+      logGroup,
+      environment,
+      // Lambda would take backoffs and continuations for a runaway loop, and drop them.
+      recursiveLoop: spec.sendsTo.some((queue) => queue === name) ? RecursiveLoop.ALLOW : undefined,
+      ...network,
+    });
+
+    Validations.of(this.function).acknowledge({
+      id: 'AwsSolutions-L1',
+      reason:
+        'Node 24 is the runtime that Spaceport is tested on, and Lambda supports it until April 2028.',
+    });
+    if (network) {
+      Validations.of(this.role).acknowledge({
+        id: 'AwsSolutions-IAM5[Resource::*]',
+        reason:
+          "Lambda's network interface actions take no narrower resource. The function's own code is denied them.",
+      });
+    }
+  }
+
+  #allowCloudRoles(arns: string[] | undefined): void {
+    this.role.addToPolicy(
+      new PolicyStatement({
+        actions: ['sts:AssumeRole'],
+        resources: arns ?? [`arn:${Aws.PARTITION}:iam::*:role/*`],
+        conditions: { StringLike: { 'sts:ExternalId': 'spaceport-*' } },
+      }),
+    );
+    const patterns = (arns ?? ['arn:<AWS::Partition>:iam::*:role/*']).filter((arn) =>
+      arn.includes('*'),
+    );
+    for (const pattern of patterns) {
+      Validations.of(this.role).acknowledge({
+        id: `AwsSolutions-IAM5[Resource::${pattern}]`,
+        reason:
+          'Cloud accounts are added after deployment, and each role decides for itself whether to trust this one. `cloudRoleArns` narrows it.',
+      });
+    }
+  }
+}

@@ -1,0 +1,135 @@
+import { execFile } from 'node:child_process';
+import { readdir, readFile, stat } from 'node:fs/promises';
+import { basename, dirname, join } from 'node:path';
+import { buffer } from 'node:stream/consumers';
+import { promisify } from 'node:util';
+import { DocumentError, parseDocuments } from '../resources/documents.ts';
+import { limits, megabytes } from '../resources/limits.ts';
+import {
+  displayName,
+  findRepeats,
+  type Manifest,
+  manifestFaults,
+  openLists,
+  refOf,
+} from '../resources/manifest.ts';
+import { messageOf } from '../resources/refusal.ts';
+import { describeCauses } from '../resources/schema.ts';
+import type { Terminal } from './session.ts';
+
+const MANIFEST_FILE = /\.(ya?ml|json)$/i;
+const KUSTOMIZATION = /^(kustomization\.ya?ml|Kustomization)$/;
+const MAX_FAULTS_SHOWN = 20;
+/** Comments and indentation make a file larger than the JSON that it becomes. */
+const MAX_FILE_BYTES = 4 * limits.revisionBytes;
+
+interface Input {
+  name: string;
+  bytes: Buffer;
+}
+
+function refuseKustomization(path: string): void {
+  if (!KUSTOMIZATION.test(basename(path))) return;
+  throw new Error(
+    `${dirname(path)} is a Kustomize folder, whose files are not meant to be applied as they are; use -k ${dirname(path)}`,
+  );
+}
+
+function unreadable(path: string): (error: NodeJS.ErrnoException) => never {
+  return (error) => {
+    throw new Error(
+      `${path}: ${error.code === 'ENOENT' ? 'no such file or folder' : error.message}`,
+    );
+  };
+}
+
+/** In the order in which `kubectl -R` takes them. Hidden entries, such as `.github`, are left out. */
+async function filesUnder(folder: string): Promise<string[]> {
+  const entries = await readdir(folder, { withFileTypes: true }).catch(unreadable(folder));
+  const files: string[] = [];
+  for (const entry of entries.sort((a, b) => (a.name < b.name ? -1 : 1))) {
+    const path = join(folder, entry.name);
+    refuseKustomization(path);
+    if (entry.name.startsWith('.')) continue;
+    if (entry.isDirectory()) files.push(...(await filesUnder(path)));
+    else if (MANIFEST_FILE.test(entry.name)) files.push(path);
+  }
+  return files;
+}
+
+async function readPath(path: string, terminal: Terminal): Promise<Input[]> {
+  if (path === '-') return [{ name: 'standard input', bytes: await buffer(terminal.stdin) }];
+  if (/^https?:\/\//.test(path))
+    throw new Error(`${path}: -f takes no URL; download it, or pipe it to -f -`);
+  refuseKustomization(path);
+  const isFolder = (await stat(path).catch(unreadable(path))).isDirectory();
+  const inputs: Input[] = [];
+  for (const name of isFolder ? await filesUnder(path) : [path]) {
+    if ((await stat(name).catch(unreadable(name))).size > MAX_FILE_BYTES) {
+      throw new Error(
+        `${name}: too large for a distribution, which holds ${megabytes(limits.revisionBytes)} as JSON`,
+      );
+    }
+    inputs.push({ name, bytes: await readFile(name).catch(unreadable(name)) });
+  }
+  return inputs;
+}
+
+async function kustomize(folder: string, { env }: Terminal): Promise<Input> {
+  try {
+    const options = { env, encoding: 'buffer', maxBuffer: MAX_FILE_BYTES } as const;
+    const { stdout } = await promisify(execFile)('kubectl', ['kustomize', '--', folder], options);
+    return { name: `${folder} (built)`, bytes: stdout };
+  } catch (error) {
+    const { code, stderr } = error as { code?: string; stderr?: Buffer };
+    if (code === 'ENOENT')
+      throw new Error('-k runs `kubectl kustomize`, and there is no kubectl on PATH');
+    throw new Error(
+      `${folder}: ${
+        stderr
+          ?.toString()
+          .replace(/^error: /, '')
+          .trim() || messageOf(error)
+      }`,
+    );
+  }
+}
+
+/** Throws every fault that it finds, each with its file and line. */
+function parse(inputs: Input[]): Manifest[] {
+  const faults: string[] = [];
+  const found: { manifest: Manifest; place: string }[] = [];
+  for (const { name, bytes } of inputs) {
+    try {
+      for (const { value, line } of parseDocuments(bytes)) {
+        for (const located of openLists(value)) {
+          const causes = manifestFaults(located);
+          if (causes.length > 0) faults.push(`${name}:${line}: ${describeCauses(causes)}`);
+          else found.push({ manifest: located.value as Manifest, place: `${name}:${line}` });
+        }
+      }
+    } catch (error) {
+      if (!(error instanceof DocumentError)) throw error;
+      faults.push(`${name}:${error.line}: ${error.message}`);
+    }
+  }
+  for (const [again, first] of findRepeats(found, ({ manifest }) => manifest)) {
+    faults.push(
+      `${again.place}: ${displayName(refOf(again.manifest))} is already defined at ${first.place}`,
+    );
+  }
+  if (faults.length === 0) return found.map(({ manifest }) => manifest);
+  const more =
+    faults.length > MAX_FAULTS_SHOWN ? [`and ${faults.length - MAX_FAULTS_SHOWN} more`] : [];
+  throw new Error([...faults.slice(0, MAX_FAULTS_SHOWN), ...more].join('\n'));
+}
+
+export async function readManifests(
+  from: { paths: string[]; kustomizations: string[] },
+  terminal: Terminal,
+): Promise<Manifest[]> {
+  const inputs: Input[] = [];
+  for (const path of from.paths) inputs.push(...(await readPath(path, terminal)));
+  for (const folder of from.kustomizations) inputs.push(await kustomize(folder, terminal));
+  return parse(inputs);
+}

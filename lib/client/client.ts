@@ -1,0 +1,120 @@
+import { gzipSync } from 'node:zlib';
+import { type Call, Connection, type ConnectionOptions } from '../kube/connection.ts';
+import { unlessMissing } from '../kube/errors.ts';
+import type { Job } from '../resources/binding.ts';
+import type { Kind } from '../resources/kind.ts';
+import { resourcePath } from '../resources/kinds.ts';
+import { limits, megabytes } from '../resources/limits.ts';
+import { COMPRESSED_TYPE_HEADER, patchTypes, TABLE_TYPE } from '../resources/media.ts';
+import type { Labels, ObjectMeta, Resource } from '../resources/meta.ts';
+import { accessPath, type ClusterRef, type Space } from '../resources/space.ts';
+
+const FIELD_MANAGER = 'spaceport';
+/** What is left of Lambda's payload once base64 and the gateway's event have had their share. */
+const MAX_COMPRESSED_BYTES = (limits.payloadBytes * 3) / 4 - 64 * 1024;
+
+export interface Summary {
+  metadata: ObjectMeta;
+  /** By column name, as `kubectl get -o wide` shows them. */
+  cells: Record<string, string | undefined>;
+}
+
+interface Table {
+  columnDefinitions: { name: string }[];
+  rows: { cells: string[]; object: Resource }[];
+}
+
+function compressed(value: object, type: string): Pick<Call, 'body' | 'headers'> {
+  const body = gzipSync(JSON.stringify(value));
+  if (body.length > MAX_COMPRESSED_BYTES) {
+    throw new Error(
+      `this takes ${megabytes(body.length)} compressed, and a request can carry ${megabytes(MAX_COMPRESSED_BYTES)}; split it into several distributions`,
+    );
+  }
+  return { body, headers: { 'content-type': 'application/gzip', [COMPRESSED_TYPE_HEADER]: type } };
+}
+
+/** Spaceport's API. */
+export class Client {
+  readonly #connection: Connection;
+
+  constructor(options: ConnectionOptions) {
+    this.#connection = new Connection(options);
+  }
+
+  /** False for an ordinary cluster, which a kubeconfig may just as well point at. */
+  async isSpaceport(): Promise<boolean> {
+    const version = await unlessMissing(this.#connection.send<{ gitVersion?: string }>('/version'));
+    return version?.gitVersion?.endsWith('+spaceport') ?? false;
+  }
+
+  get<T extends Resource>(
+    kind: Kind<T>,
+    group: string | undefined,
+    name: string,
+  ): Promise<T | undefined> {
+    return unlessMissing(this.#connection.send(resourcePath(kind, group, name)));
+  }
+
+  list<T extends Resource>(kind: Kind<T>, group?: string): Promise<T[]> {
+    return Array.fromAsync(this.#connection.list<T>(resourcePath(kind, group)));
+  }
+
+  /** An object's state without its manifests, for polling. */
+  async summary(kind: Kind, group: string, name: string): Promise<Summary | undefined> {
+    const call = { headers: { accept: TABLE_TYPE } };
+    const table = await unlessMissing(
+      this.#connection.send<Table>(resourcePath(kind, group, name), call),
+    );
+    const [row] = table?.rows ?? [];
+    if (!table || !row) return undefined;
+    const cells = table.columnDefinitions.map((column, index) => [column.name, row.cells[index]]);
+    return { metadata: row.object.metadata, cells: Object.fromEntries(cells) };
+  }
+
+  create<T extends Resource>(kind: Kind<T>, resource: Resource): Promise<T> {
+    return this.#connection.send(resourcePath(kind, resource.metadata.namespace), {
+      method: 'POST',
+      query: { fieldManager: FIELD_MANAGER },
+      ...compressed(resource, 'application/json'),
+    });
+  }
+
+  patch<T extends Resource>(
+    kind: Kind<T>,
+    group: string | undefined,
+    name: string,
+    patch: object,
+  ): Promise<T> {
+    return this.#connection.send(resourcePath(kind, group, name), {
+      method: 'PATCH',
+      query: { fieldManager: FIELD_MANAGER },
+      ...compressed(patch, patchTypes.merge),
+    });
+  }
+
+  async grant(cluster: ClusterRef): Promise<void> {
+    await this.#connection.send(accessPath(cluster), { method: 'PUT' });
+  }
+
+  promote(
+    cluster: ClusterRef,
+    space: { name?: string; group?: string; labels?: Labels },
+  ): Promise<Space> {
+    return this.#connection.send('/spaces', { method: 'POST', body: { ...cluster, ...space } });
+  }
+
+  jobs(filter: { group?: string; source?: string }): Promise<Job[]> {
+    return Array.fromAsync(
+      this.#connection.list<Job>('/jobs', { query: { ...filter, limit: '0' } }),
+    );
+  }
+
+  retry(job: Job): Promise<Job> {
+    return this.#connection.send(`/jobs/${job.id}/retry`, { method: 'POST' });
+  }
+
+  close(): void {
+    this.#connection.close();
+  }
+}

@@ -1,0 +1,110 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { ApiError, Unreachable } from '../kube/errors.ts';
+import type { Job } from '../resources/binding.ts';
+import { distributionKind } from '../resources/distribution.ts';
+import { groupOf, type Resource, readyOf } from '../resources/meta.ts';
+import { type Space, spaceKind } from '../resources/space.ts';
+import type { Client } from './client.ts';
+
+const MAX_HICCUPS = 5;
+
+function isHiccup(error: unknown): boolean {
+  if (error instanceof ApiError) return error.code === 429 || error.code >= 500;
+  return error instanceof Unreachable && error.reason !== 'Unauthorized';
+}
+
+/** Looks until there is an answer or time is up, and rides out a few failed looks in a row. */
+async function poll<T>(
+  timeoutMs: number,
+  look: () => Promise<T | undefined>,
+): Promise<T | undefined> {
+  const started = Date.now();
+  for (let hiccups = 0; ; ) {
+    try {
+      const answer = await look();
+      if (answer !== undefined) return answer;
+      hiccups = 0;
+    } catch (error) {
+      if (!isHiccup(error) || ++hiccups > MAX_HICCUPS) throw error;
+    }
+    const elapsed = Date.now() - started;
+    if (elapsed >= timeoutMs) return undefined;
+    await sleep(hiccups > 0 ? 1000 : Math.min(3000, 100 + elapsed / 40));
+  }
+}
+
+/** Nothing more happens to such a job until someone acts. */
+export function isStuck({ state }: Job): boolean {
+  return state === 'Rejected' || state === 'Failed';
+}
+
+export interface Rollout {
+  /** As in `3/3`. */
+  provisioned: string;
+  /** Anything still worth saying, such as that a listed space does not exist. */
+  message: string;
+}
+
+/** Resolves once every selected space has applied this generation, and throws if they will not. */
+export async function awaitRollout(
+  client: Client,
+  distribution: Resource,
+  timeoutMs: number,
+  onChange: (job: Job) => void,
+): Promise<Rollout> {
+  const { name, uid, generation } = distribution.metadata;
+  const group = groupOf(distribution);
+  const shown = new Map<string, string>();
+  let jobs: Job[] = [];
+  const tally = (): string =>
+    `${jobs.filter(({ state }) => state === 'Succeeded').length}/${jobs.length}`;
+
+  const rollout = await poll(timeoutMs, async () => {
+    jobs = await client.jobs({ group, source: name });
+    const { metadata, cells = {} } = (await client.summary(distributionKind, group, name)) ?? {};
+    if (!metadata || metadata.uid !== uid || metadata.deletionTimestamp)
+      throw new Error(`${name} was deleted during its rollout`);
+    if (metadata.generation !== generation)
+      throw new Error(`${name} was changed again during its rollout`);
+
+    for (const job of jobs) {
+      const news = `${job.state} ${job.attempts} ${job.message}`;
+      if (job.state !== 'Queued' && shown.get(job.id) !== news) onChange(job);
+      shown.set(job.id, news);
+    }
+    const unfinished = jobs.filter(({ state }) => state !== 'Succeeded');
+    if (unfinished.length > 0 && unfinished.every(isStuck)) {
+      throw new Error(
+        `${name} stopped at ${tally()}: ${unfinished[0]?.space}: ${unfinished[0]?.message}`,
+      );
+    }
+    if (cells.Ready !== 'True' || cells.Provisioned !== tally()) return undefined;
+    if (jobs.length === 0)
+      throw new Error(`${name} was stored, but rolled out nowhere: ${cells.Message}`);
+    return { provisioned: tally(), message: cells.Message ?? '' };
+  });
+  if (rollout) return rollout;
+  throw new Error(
+    `${name} is at ${tally()} after ${timeoutMs / 1000}s; the rollout goes on without this command`,
+  );
+}
+
+/** Resolves once the space is Active, and throws once it is Inactive. */
+export async function awaitActive(
+  client: Client,
+  registered: Resource,
+  timeoutMs: number,
+): Promise<Space> {
+  const { name } = registered.metadata;
+  let space: Space | undefined;
+  await poll(timeoutMs, async () => {
+    space = await client.get(spaceKind, groupOf(registered), name);
+    return space?.status.phase === 'Pending' || space?.status.phase === 'Degraded'
+      ? undefined
+      : true;
+  });
+  if (space?.status.phase === 'Active') return space;
+  throw new Error(
+    `space ${name} is ${space?.status.phase ?? 'Deregistered'}: ${readyOf(space?.status)?.message ?? ''}`,
+  );
+}
