@@ -60,4 +60,7 @@ const child = spawn(node, [join(root, script), ...args], {
   },
 });
 for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) process.on(signal, () => child.kill(signal));
+// npm cannot pass a SIGKILL on, but its going shows in the parent's process ID.
+const parent = process.ppid;
+setInterval(() => process.ppid !== parent && child.kill('SIGTERM'), 500);
 child.on('exit', (code, signal) => process.exit(code ?? 128 + constants.signals[signal]));

@@ -1,12 +1,12 @@
 import { existsSync } from 'node:fs';
-import { mkdir, mkdtemp, readFile, rm, writeFile } from 'node:fs/promises';
+import { mkdir, readFile, rm, writeFile } from 'node:fs/promises';
 import { join, resolve } from 'node:path';
 import { Client } from '../../lib/client/client.ts';
 import type { Environment } from '../../lib/client/kubeconfig.ts';
 import { awaitActive, awaitRollout } from '../../lib/client/wait.ts';
 import { distributionKind } from '../../lib/resources/distribution.ts';
 import { parseDocuments } from '../../lib/resources/documents.ts';
-import type { Resource } from '../../lib/resources/meta.ts';
+import { LAST_APPLIED, type Resource } from '../../lib/resources/meta.ts';
 import { messageOf } from '../../lib/resources/refusal.ts';
 import { bundleFunctions } from '../bundle.ts';
 import { attachClusters } from './attach.ts';
@@ -102,7 +102,17 @@ async function register(
 async function rollOutExample(client: Client, { out }: Console): Promise<void> {
   out('Rolling out examples/baseline.yaml');
   const [example] = parseDocuments(await readFile(EXAMPLE));
-  const distribution = await client.create(distributionKind, example?.value as Resource);
+  const resource = example?.value as Resource;
+  // As `kubectl apply` would, so that applying an edited copy draws no warning and no conflict.
+  const metadata = {
+    ...resource.metadata,
+    annotations: { [LAST_APPLIED]: JSON.stringify(resource) },
+  };
+  const distribution = await client.create(
+    distributionKind,
+    { ...resource, metadata },
+    'kubectl-client-side-apply',
+  );
   const { provisioned } = await awaitRollout(
     client,
     distribution,
@@ -141,8 +151,11 @@ async function start(
     );
   }
   await mkdir(logDir, { recursive: true });
-  const stateDir = await mkdtemp(join(dir, 'state-'));
-  cleanup.defer(() => rm(stateDir, { recursive: true, force: true }));
+  const stateDir = join(dir, 'spaceport-state');
+  const removeState = (): Promise<void> => rm(stateDir, { recursive: true, force: true });
+  // A run that was killed leaves it behind.
+  await removeState();
+  cleanup.defer(removeState);
 
   const iam = new Iam();
   const { clusters, bin } = await provideClusters({

@@ -16,6 +16,7 @@ export interface ApiReply {
   status?: number;
   /** Sent as JSON, unless it is text already. */
   body: object | string;
+  contentType?: string;
   warnings?: string[];
 }
 

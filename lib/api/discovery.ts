@@ -1,7 +1,7 @@
 import type { Kind } from '../resources/kind.ts';
 import { groupVersionPath, kinds } from '../resources/kinds.ts';
 import { apiVersionOf } from '../resources/manifest.ts';
-import type { Route } from './call.ts';
+import type { ApiReply, Route } from './call.ts';
 import { openApiFor } from './openapi.ts';
 
 /** The release of Kubernetes whose conventions the API follows. */
@@ -11,6 +11,12 @@ const VERSION = {
   gitVersion: 'v1.34.0+spaceport',
   platform: 'aws/lambda',
 };
+
+/**
+ * kubectl checks a `List`, such as its own `get -o yaml` prints, against this document and fails
+ * without one. It is protobuf for `{swagger: "2.0"}`: with no schemas, checking is left to us.
+ */
+const EMPTY_OPENAPI_V2: ApiReply = { contentType: 'application/octet-stream', body: '\n\x032.0' };
 
 function describeResource(kind: Kind): object {
   return {
@@ -64,6 +70,7 @@ export function discoveryRoutes(): Route[] {
         ...describeGroup(name, members),
       })),
     ),
+    { method: 'GET', path: '/openapi/v2', handle: () => EMPTY_OPENAPI_V2 },
     fixed('/openapi/v3', () => ({
       paths: Object.fromEntries(
         versions.map(([path]) => [path.slice(1), { serverRelativeURL: `/openapi/v3${path}` }]),

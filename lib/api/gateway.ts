@@ -57,7 +57,7 @@ export function resultOf(reply: ApiReply, request: ApiRequest): APIGatewayProxyS
   return {
     statusCode: reply.status ?? 200,
     headers: {
-      'content-type': 'application/json',
+      'content-type': reply.contentType ?? 'application/json',
       'cache-control': 'no-store',
       ...(compress && { 'content-encoding': 'gzip' }),
       ...(reply.warnings?.length && { warning: reply.warnings.map(warningHeader).join(', ') }),

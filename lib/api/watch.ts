@@ -18,6 +18,8 @@ import { showOne } from './table.ts';
 // API Gateway cannot stream. A watch waits for a change, sends it and closes, and clients reconnect.
 
 const MAX_SECONDS = 18;
+/** `kubectl wait` does not exit until its last watch has been answered, even if it is done with it. */
+const SINGLE_OBJECT_SECONDS = 1;
 
 interface Change {
   type: 'ADDED' | 'MODIFIED' | 'DELETED';
@@ -66,12 +68,11 @@ export async function watchObjects(kind: Kind, call: Call): Promise<ApiReply> {
   // Clients that ask for this fall back to a list and a plain watch when it is refused.
   if (flag(request.query, 'sendInitialEvents'))
     throw new Refusal('Invalid', 'sendInitialEvents is not supported');
-  const seconds = Math.min(
-    MAX_SECONDS,
-    wholeNumber(request.query, 'timeoutSeconds') || MAX_SECONDS,
-  );
-  const deadline = Date.now() + seconds * 1000;
   const query = queryOf(kind, call);
+  const resumes = flag(request.query, 'allowWatchBookmarks');
+  const longest = resumes && singleName(kind, query) ? SINGLE_OBJECT_SECONDS : MAX_SECONDS;
+  const seconds = Math.min(longest, wholeNumber(request.query, 'timeoutSeconds') || longest);
+  const deadline = Date.now() + seconds * 1000;
   const look = (): Promise<Row[]> => Array.fromAsync(matchingRows(call, kind, query));
 
   let rows = await look();
@@ -100,7 +101,7 @@ export async function watchObjects(kind: Kind, call: Call): Promise<ApiReply> {
     const bare = type === 'DELETED' && !row.head.metadata.uid;
     events.push({ type, object: bare ? row.head : await showOne(kind, row, request) });
   }
-  if (flag(request.query, 'allowWatchBookmarks')) {
+  if (resumes) {
     const metadata = { resourceVersion: listVersion(kind, query, rows) };
     events.push({
       type: 'BOOKMARK',

@@ -72,10 +72,14 @@ export class Client {
     return { metadata: row.object.metadata, cells: Object.fromEntries(cells) };
   }
 
-  create<T extends Resource>(kind: Kind<T>, resource: Resource): Promise<T> {
+  create<T extends Resource>(
+    kind: Kind<T>,
+    resource: Resource,
+    fieldManager: string = FIELD_MANAGER,
+  ): Promise<T> {
     return this.#connection.send(resourcePath(kind, resource.metadata.namespace), {
       method: 'POST',
-      query: { fieldManager: FIELD_MANAGER },
+      query: { fieldManager },
       ...compressed(resource, 'application/json'),
     });
   }

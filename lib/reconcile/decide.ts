@@ -20,7 +20,7 @@ export function isCurrent(
   return (
     progress?.revision === source.revision &&
     progress.goal === source.goal &&
-    progress.clusterUID === space.clusterUID
+    (space.clusterUID === undefined || progress.clusterUID === space.clusterUID)
   );
 }
 

@@ -32,13 +32,15 @@ export class Job {
     this.#before = { progress: recorded, inventory: [] };
     this.#recorded = this.#before;
     const { revision, goal } = source;
-    const fresh = { revision, goal, clusterUID: space.clusterUID, attempts: 0, waits: 0 };
+    // A space that was registered again has yet to say which cluster it is.
+    const clusterUID = space.clusterUID ?? recorded?.clusterUID;
+    const fresh = { revision, goal, clusterUID, attempts: 0, waits: 0 };
     this.progress =
       recorded && kind !== 'start'
         ? recorded
         : { ...fresh, state: 'Running', updatedAt: Date.now() };
     // The cluster was replaced under the same name, and nothing that was known of it holds.
-    if (recorded && recorded.clusterUID !== space.clusterUID) this.inventory = [];
+    if (recorded && recorded.clusterUID !== clusterUID) this.inventory = [];
   }
 
   /** Records every object that the job may create, before it creates any. */

@@ -1,0 +1,248 @@
+import { randomUUID } from 'node:crypto';
+import { gunzipSync } from 'node:zlib';
+import { ScanCommand } from '@aws-sdk/client-dynamodb';
+import { ListObjectsV2Command } from '@aws-sdk/client-s3';
+import { expect, it } from 'vitest';
+import { AwsError } from '../../infra/local/aws/protocol.ts';
+import { actionOf, callerOf, useFleet } from '../support/fleet.ts';
+import {
+  configMap,
+  DELETE,
+  distribution,
+  on,
+  secret,
+  widget,
+  widgetCrd,
+} from '../support/manifests.ts';
+import { eventually, unique } from '../support/shared.ts';
+import { clientsOf } from '../support/store.ts';
+
+const fleet = useFleet({ spaces: ['one', 'two', 'three'], faults: true });
+const everywhere = { ...DELETE, ...on('one', 'two', 'three') };
+const allDeletes = (name) =>
+  Object.values(fleet.taps)
+    .flatMap((tap) => tap.writesTo(name))
+    .filter(({ method }) => method === 'DELETE');
+const broken = () => new AwsError(400, 'ValidationException', 'broken for the test');
+
+it.each([
+  ['spaces', 'kind#Space"', 1],
+  ['spaces', 'kind#Space"', 2],
+  ['sources', 'kind#ResourceDistribution"', 1],
+  ['sources', 'kind#ResourceDistribution"', 2],
+  ['bindings', 'bindings#', 2],
+])(
+  'case 1: nothing is deleted when reading the %s (%s) fails on page %i',
+  async (_what, partition, page) => {
+    const name = unique('read');
+    await fleet.rollOut(name, [configMap(name)], everywhere);
+    let failures = 0;
+    {
+      using _fault = fleet.intercept((_service, request) => {
+        if (
+          callerOf(request) === 'api' ||
+          actionOf(request) !== 'Query' ||
+          !request.body.includes(partition)
+        )
+          return;
+        const query = JSON.parse(request.body);
+        if (page === 1 || query.ExclusiveStartKey) {
+          failures++;
+          throw broken();
+        }
+        request.body = Buffer.from(JSON.stringify({ ...query, Limit: 1 }));
+      });
+      await fleet.put(name, [configMap(name, { version: '2' })], everywhere);
+      await eventually(() => expect(failures).toBeGreaterThan(3));
+      // With only a part of the fleet in view, 1/1 would have looked like success.
+      expect((await fleet.summary(name)).cells.Ready).toBe('False');
+    }
+
+    await fleet.shows(name, { Ready: 'True', Provisioned: '3/3' });
+    expect(allDeletes(name)).toEqual([]);
+    await fleet.put(name, [configMap(name)], on('nowhere'));
+  },
+);
+
+it('case 2: nothing is deleted when a revision cannot be read', async () => {
+  const name = unique('missing');
+  await fleet.rollOut(name, [configMap(name)], DELETE);
+  let failures = 0;
+  {
+    using _fault = fleet.intercept((service, request) => {
+      if (service !== 's3' || callerOf(request) !== 'apply' || !request.url.includes('/revisions/'))
+        return;
+      failures++;
+      throw broken();
+    });
+    await fleet.put(name, [configMap(name, { version: '2' })], DELETE);
+    await eventually(() => expect(failures).toBeGreaterThan(1));
+  }
+
+  await fleet.shows(name, { Ready: 'True' });
+  expect(allDeletes(name)).toEqual([]);
+});
+
+it('finishes a rollout and a deletion although the API could send no message', async () => {
+  const name = unique('lost');
+  using _fault = fleet.intercept((service, request) => {
+    if (service === 'sqs' && ['api', 'apply'].includes(callerOf(request))) throw broken();
+  });
+
+  await fleet.rollOut(name, [configMap(name)], everywhere);
+  await fleet.removeAndWait(name);
+
+  expect(allDeletes(name)).toHaveLength(3);
+});
+
+it('leaks nothing when a pass created objects but could not record its result', async () => {
+  const name = unique('unrecorded');
+  using _fault = fleet.intercept((_service, { body }) => {
+    if (/"Item".*bindings#.*"goal":\{"S":"Apply".*Succeeded/.test(body)) throw broken();
+  });
+  await fleet.put(name, [configMap(name)], DELETE);
+  await eventually(async () => expect(await fleet.admins.one.get(configMap(name))).toBeDefined());
+  expect((await fleet.job(name)).state).toBe('Running');
+
+  await fleet.removeAndWait(name);
+
+  expect(await fleet.admins.one.get(configMap(name))).toBeUndefined();
+});
+
+it('case 19: a token that is refused halfway through a set is renewed', async () => {
+  const name = unique('token');
+  const manifests = [1, 2, 3, 4, 5, 6].map((n) => configMap(`${name}-${n}`));
+  let first;
+  using _expire = fleet.taps.one.rule(({ url, token }) => {
+    if (url.includes(`${name}-4`)) first ??= token;
+    return url.includes(name) && token === first && { code: 401, message: 'Unauthorized' };
+  });
+
+  await fleet.rollOut(name, manifests, DELETE);
+
+  const writes = fleet.taps.one.writesTo(name);
+  expect(writes.map(({ token }) => token === first)).toEqual([
+    true,
+    true,
+    true,
+    false,
+    false,
+    false,
+  ]);
+  expect(
+    fleet.taps.one.requests
+      .filter(({ url }) => url.includes(`${name}-4`))
+      .map(({ method }) => method),
+  ).toEqual(['GET', 'GET', 'PATCH']);
+});
+
+it('case 19: a lasting 401 is reported as such, and prunes nothing', async () => {
+  const name = unique('denied');
+  await fleet.rollOut(name, [configMap(`${name}-old`)], DELETE);
+  using _refuse = fleet.taps.one.rule(
+    ({ url }) => url.includes(name) && { code: 401, message: 'Unauthorized' },
+  );
+
+  await fleet.put(name, [configMap(`${name}-new`)], DELETE);
+
+  await fleet.jobBecomes(name, 'one', { state: 'Failed', attempts: 3, reason: 'Unauthorized' });
+  expect(allDeletes(name)).toEqual([]);
+});
+
+it('waits out throttling without spending attempts', async () => {
+  const name = unique('throttle');
+  {
+    using _busy = fleet.taps.one.rule(
+      ({ url }) => url.includes(name) && { code: 429, message: 'slow down' },
+    );
+    await fleet.put(name, [configMap(name)]);
+    await fleet.taps.one.laterChecks();
+    await fleet.jobBecomes(name, 'one', { state: 'Waiting', attempts: 0, reason: 'Throttled' });
+  }
+  await fleet.shows(name, { Ready: 'True' });
+});
+
+it('accepts a Secret with a warning, and lets its value reach nothing in clear but the cluster', async () => {
+  const [name, value] = [unique('secret'), `planted-${randomUUID()}`];
+  const sent = [];
+  using _watch = fleet.intercept(
+    (_service, { body }) => void sent.push(body[0] === 0x1f ? gunzipSync(body) : body),
+  );
+  {
+    using _echo = fleet.taps.one.rule(
+      ({ write, url }) =>
+        write &&
+        url.includes(name) && { code: 400, message: `webhook denied ${value} (${btoa(value)})` },
+    );
+    const { stderr } = await fleet.tryKubectl(
+      'apply -f -',
+      distribution(name, [secret(name, { password: value })]),
+    );
+    expect(stderr).toContain(`Warning: this distribution holds Secret/default/${name}`);
+    await fleet.shows(name, { Message: `one: Secret/default/${name}: webhook denied *** (***)` });
+  }
+  await fleet.shows(name, { Ready: 'True' });
+
+  const { data, metadata } = await fleet.admins.one.get(secret(name));
+  expect(data).toEqual({ password: btoa(value) });
+  const views = [
+    await fleet.binding(name),
+    await fleet.events(name),
+    await fleet.job(name),
+    await fleet.summary(name),
+    metadata,
+  ];
+  const everything = [...sent, fleet.logs(), JSON.stringify(views)].join();
+  for (const form of [value, btoa(value), 'k8s-aws-v1.']) expect(everything).not.toContain(form);
+  expect(await fleet.kubectl(`get rd ${name} -o yaml`)).toContain(`password: ${value}`);
+});
+
+it('case 15: a 700 KB CRD in a 5 MB set fits every limit, and is purged afterwards', async () => {
+  const name = unique('large');
+  const properties = Object.fromEntries(
+    Array.from({ length: 700 }, (_, n) => [
+      `field${n}`,
+      { type: 'string', description: 'x'.repeat(1000) },
+    ]),
+  );
+  const crd = widgetCrd(name, ['v1'], {
+    type: 'object',
+    properties: { spec: { type: 'object', properties } },
+  });
+  const maps = Array.from({ length: 44 }, (_, n) =>
+    configMap(`${name}-${n}`, { text: `${n} `.padEnd(100_000, 'y') }),
+  );
+  const manifests = [crd, widget(name, { spec: { field1: 'a' } }), ...maps];
+  let largest = 0;
+  using _watch = fleet.intercept((service, { body }) => {
+    if (service !== 's3') largest = Math.max(largest, body.length);
+  });
+
+  const { code, stderr } = await fleet.cli(
+    ['apply', name, '-f', '-', '--spaces', 'two', '--wait'],
+    { input: manifests.map((each) => JSON.stringify(each)).join('\n') },
+  );
+
+  expect({ code, stderr }).toMatchObject({ code: 0 });
+  expect((await fleet.admins.two.get(crd)).metadata.annotations).toBeUndefined();
+  expect(largest).toBeLessThan(8 * 1024);
+
+  const { uid } = JSON.parse(
+    await fleet.kubectl(
+      `patch rd ${name} --type merge -p {"spec":{"deletionPolicy":"Delete"}} -o json`,
+    ),
+  ).metadata;
+  const { dynamodb, s3 } = clientsOf(fleet.aws, fleet.cleanup);
+  const traces = async () => {
+    const [{ Items }, { Contents = [] }] = [
+      await dynamodb.send(new ScanCommand({ TableName: 'spaceport' })),
+      await s3.send(new ListObjectsV2Command({ Bucket: 'spaceport' })),
+    ];
+    return [...Items.map(({ pk }) => pk.S), ...Contents.map(({ Key }) => Key)]
+      .filter((key) => key.includes(uid))
+      .map((key) => key.split(/[#/]/)[0]);
+  };
+  expect(new Set(await traces())).toEqual(new Set(['bindings', 'inventories', 'revisions']));
+  await fleet.removeAndWait(name);
+  await eventually(async () => expect(await traces()).toEqual([]));
+});

@@ -1,0 +1,172 @@
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { existsSync, readdirSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, it, onTestFinished } from 'vitest';
+import { kubeconfigOf, trusting } from '../../infra/local/kubeconfig.ts';
+import { adminOf } from '../support/cluster.ts';
+import { configMap, deployment, distribution, on } from '../support/manifests.ts';
+import {
+  eventually,
+  folderWith,
+  isolatedEnv,
+  root,
+  run,
+  shared,
+  succeeded,
+} from '../support/shared.ts';
+
+const npmStart = (...args) => ['start', '--silent', '--', ...args];
+const env = () => isolatedEnv({ npm_config_update_notifier: 'false' });
+
+function processesUsing(dir) {
+  return readdirSync('/proc').filter((pid) => {
+    try {
+      return /^\d+$/.test(pid) && readFileSync(`/proc/${pid}/cmdline`, 'utf8').includes(dir);
+    } catch {
+      return false;
+    }
+  });
+}
+
+function start(program, args) {
+  const child = spawn(program, args, { cwd: root, env: env() });
+  onTestFinished(() => void child.kill());
+  const running = { child, output: '' };
+  for (const stream of [child.stdout, child.stderr])
+    stream.on('data', (text) => (running.output += text));
+  return running;
+}
+
+it('starts clusters, rolls the example out, serves kubectl from any shell, and leaves no process', async () => {
+  const dir = folderWith();
+  const running = start('npm', npmStart('--clusters', '2', '--dir', dir, '--tick', '2'));
+  await eventually(() =>
+    expect(running.output).toMatch(/^Spaceport is ready\n.*baseline is Ready on 2\/2/ms),
+  );
+  const kubectl = async (args, input) =>
+    succeeded(
+      await run(join(shared.bin, 'kubectl'), args.split(' '), {
+        env: { HOME: dir, KUBECONFIG: join(dir, 'kubeconfig') },
+        input,
+      }),
+    );
+
+  expect(await kubectl('get spaces -L env')).toMatch(
+    /cluster-1 +Active .* staging\ncluster-2 +Active .* prod\n/,
+  );
+  expect(
+    await kubectl(
+      '--context cluster-2 -n platform get configmap settings -o jsonpath={.data.log-level}',
+    ),
+  ).toBe('info');
+  expect(
+    await kubectl(
+      'apply --server-side -f -',
+      readFileSync(join(root, 'examples', 'baseline.yaml'), 'utf8').replace('info', 'debug'),
+    ),
+  ).toContain('applied');
+  expect((await run('npm', npmStart('--dir', dir), { cwd: root, env: env() })).stderr).toContain(
+    'is already using',
+  );
+
+  const job = {
+    apiVersion: 'batch/v1',
+    kind: 'Job',
+    metadata: { name: 'job' },
+    spec: {
+      template: { spec: { restartPolicy: 'Never', containers: [{ name: 'a', image: 'a' }] } },
+    },
+  };
+  const workloads = [
+    deployment('good'),
+    deployment('bad', { containers: [{ name: 'a', image: 'a:broken' }] }),
+    job,
+  ];
+  await kubectl(
+    'apply -f -',
+    JSON.stringify(distribution('workloads', workloads, on('cluster-1'))),
+  );
+  await eventually(async () =>
+    expect(await kubectl('--context cluster-1 get pods')).toMatch(
+      /bad\S+ +0\/1 +CrashLoopBackOff.*\ngood\S+ +1\/1 +Running.*\njob\S+ +0\/1 +Completed/,
+    ),
+  );
+
+  expect(processesUsing(dir).length).toBeGreaterThan(5);
+  running.child.kill('SIGTERM');
+  await eventually(() => expect(processesUsing(dir)).toEqual([]));
+  expect(
+    readdirSync(dir)
+      .filter((name) => !name.startsWith('.'))
+      .sort(),
+  ).toEqual(['kubeconfig', 'logs']);
+});
+
+it.each(['SIGINT', 'SIGKILL'])(
+  'leaves no process after %s in the middle of starting',
+  async (signal) => {
+    const dir = folderWith();
+    const { child } = start(process.execPath, [
+      'bin/spaceport.ts',
+      'local',
+      '--clusters',
+      '1',
+      '--dir',
+      dir,
+    ]);
+    await eventually(() => expect(existsSync(join(dir, 'logs', 'cluster-1.log'))).toBe(true));
+
+    child.kill(signal);
+    await once(child, 'exit');
+
+    await eventually(() => expect(processesUsing(dir)).toEqual([]));
+  },
+);
+
+it("attaches to the user's local clusters, and to no other", async () => {
+  const { admin, ca } = shared.clusters[1];
+  // Still loopback, should the rule ever let it through, but not spelled as a local cluster's is.
+  const remote = {
+    name: 'production',
+    cluster: trusting('https://[::ffff:127.0.0.1]:9', ca),
+    user: {},
+  };
+  const dir = folderWith({
+    theirs: kubeconfigOf([remote, { ...admin, name: 'kind-a' }, { ...admin, name: 'again' }]),
+  });
+
+  const result = await run(
+    'npm',
+    npmStart('--attach', join(dir, 'theirs'), '--dir', dir, '--once'),
+    { cwd: root, env: env() },
+  );
+
+  expect(succeeded(result)).toContain('baseline is Ready on 1/1');
+  expect(result.stderr).toMatch(
+    /"production": it is not on this machine.*\nAttached context "kind-a" as cluster-1\n.*"again": it is the same cluster/,
+  );
+  const theirs = adminOf(shared.clusters[1]);
+  onTestFinished(() => theirs.connection.close());
+  expect(await theirs.get(configMap('settings', {}, { namespace: 'platform' }))).toBeDefined();
+  succeeded(
+    await run('kubectl', [
+      '--kubeconfig',
+      join(dir, 'kubeconfig'),
+      '--context',
+      'cluster-1',
+      'get',
+      'namespace',
+      'platform',
+    ]),
+  );
+});
+
+it("does not overwrite someone's own kubeconfig", async () => {
+  const dir = folderWith({ kubeconfig: 'theirs' });
+
+  const { code, stderr } = await run('npm', npmStart('--dir', dir), { cwd: root, env: env() });
+
+  expect([code, readFileSync(join(dir, 'kubeconfig'), 'utf8')]).toEqual([1, 'theirs']);
+  expect(stderr).toContain('was not written by Spaceport');
+});

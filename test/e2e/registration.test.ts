@@ -1,0 +1,249 @@
+import { describe, expect, it } from 'vitest';
+import { CLOUD_ROLE, REGION } from '../../infra/local/aws/iam.ts';
+import { AwsError } from '../../infra/local/aws/protocol.ts';
+import { accessPath } from '../../lib/resources/space.ts';
+import { callerOf, clusterRef, useFleet } from '../support/fleet.ts';
+import { configMap, DELETE, on } from '../support/manifests.ts';
+import { eventually, unique } from '../support/shared.ts';
+
+const fleet = useFleet({ spaces: [], faults: true });
+
+const account = (name, aws) => ({
+  apiVersion: 'spaceport.dev/v1alpha1',
+  kind: 'CloudAccount',
+  metadata: { name },
+  spec: { aws: { roleArn: CLOUD_ROLE, regions: [REGION], ...aws } },
+});
+const space = (name, cluster) => ({
+  apiVersion: 'spaceport.dev/v1alpha1',
+  kind: 'Space',
+  metadata: { name },
+  spec: { cluster },
+});
+
+async function trustedAccount(aws) {
+  const name = unique('account');
+  const { status } = JSON.parse(await fleet.kubectl('create -o json -f -', account(name, aws)));
+  fleet.aws.roles.get(CLOUD_ROLE).externalIds.push(status.externalID);
+  return name;
+}
+
+async function spacesOf(clusterName) {
+  const { items } = await fleet.api('GET', '/spaces');
+  return items.filter(({ spec }) => spec.cluster.clusterName === clusterName);
+}
+
+describe('a cloud account', () => {
+  it('gets an external ID of its own, which callers can neither choose nor change', async () => {
+    const name = unique('account');
+    const chosen = { ...account(name), status: { externalID: fleet.account.status.externalID } };
+    const first = JSON.parse(await fleet.kubectl('apply -o json -f -', chosen));
+    await fleet.kubectl('replace -f -', {
+      ...chosen,
+      ...account(name, { regions: ['eu-west-1'] }),
+    });
+
+    expect(first.status.externalID).toMatch(/^spaceport-[0-9a-f-]{36}$/);
+    expect(first.status.externalID).not.toBe(fleet.account.status.externalID);
+    expect((await fleet.api('GET', `/cloud-accounts/${name}`)).status).toEqual(first.status);
+    await expect(fleet.api('GET', `/cloud-accounts/${name}/clusters`)).rejects.toThrow(
+      /cannot assume .* must admit the principals and require the external ID/,
+    );
+  });
+
+  it('discovers every cluster with its state, and says what it could not list', async () => {
+    const region = 'eu-north-1';
+    const accountID = await trustedAccount({ regions: [region, 'eu-south-1'] });
+    const statuses = ['ACTIVE', 'UPDATING', 'CREATING', 'FAILED'];
+    for (let n = 0; n < 104; n++)
+      fleet.addCluster(`c${100 + n}`, { region, status: statuses[n % 4] });
+    using _denied = fleet.intercept((service, { headers }) => {
+      if (service === 'eks' && headers.authorization.includes('eu-south-1'))
+        throw new AwsError(403, 'AccessDeniedException', 'denied by policy');
+    });
+
+    const { items, incomplete } = await fleet.api('GET', `/cloud-accounts/${accountID}/clusters`);
+
+    expect(items).toHaveLength(104);
+    expect(items.slice(0, 4).map(({ state }) => state)).toEqual([
+      'running',
+      'updating',
+      'updating',
+      'stopped',
+    ]);
+    expect(items[0]).toEqual({
+      name: 'c100',
+      region,
+      state: 'running',
+      providerState: 'ACTIVE',
+      version: '1.34',
+      granted: false,
+    });
+    expect(incomplete).toEqual(['cannot list the clusters in eu-south-1: denied by policy']);
+  });
+});
+
+describe('registration', () => {
+  it('records a grant without fetching any way into the cluster', async () => {
+    const { name } = fleet.addCluster(unique('grant'));
+    const calls = [];
+    using _watch = fleet.intercept(
+      (_service, request) =>
+        void calls.push([callerOf(request), request.url, `${request.body}`].join()),
+    );
+
+    const first = await fleet.api('PUT', accessPath(clusterRef(name)));
+    const second = await fleet.api('PUT', accessPath(clusterRef(name)));
+
+    expect(first).toMatchObject({
+      cloudID: expect.stringContaining(`:cluster/${name}`),
+      grantedBy: expect.stringContaining('user/admin'),
+    });
+    expect(second).toEqual(first);
+    expect(
+      calls.filter((call) => call.includes(`,/clusters/${name}`) || /^api,.*AssumeRole/.test(call)),
+    ).toEqual([]);
+    expect(await spacesOf(name)).toEqual([]);
+  });
+
+  it('refuses to grant a cluster, region or account that is not there', async () => {
+    const grant = (changes) => fleet.client.grant({ ...clusterRef('one'), ...changes });
+    await expect(grant({ clusterName: 'typo' })).rejects.toThrow(
+      'has no cluster "typo" in us-east-1',
+    );
+    await expect(grant({ region: 'eu-west-1' })).rejects.toThrow('does not cover eu-west-1');
+    await expect(grant({ accountID: 'typo' })).rejects.toThrow('no cloud account "typo"');
+  });
+
+  it('refuses to promote without a grant, however the Space is created', async () => {
+    const { name } = fleet.addCluster(unique('ungranted'));
+    await expect(fleet.api('POST', '/spaces', clusterRef(name))).rejects.toMatchObject({
+      code: 403,
+    });
+    for (const verb of ['create', 'apply', 'apply --server-side', 'apply --dry-run=server']) {
+      expect(
+        (await fleet.tryKubectl(`${verb} -f -`, space(name, clusterRef(name)))).stderr,
+      ).toContain('has no access grant');
+    }
+
+    await fleet.client.grant(clusterRef(name));
+    await fleet.kubectl('apply -f -', space(name, clusterRef(name)));
+
+    expect((await fleet.tryKubectl('apply -f -', space(name, clusterRef('two')))).stderr).toContain(
+      'spec.cluster: cannot be changed',
+    );
+    expect(await spacesOf(name)).toHaveLength(1);
+  });
+
+  it('answers repeated and simultaneous promotions with the one space', async () => {
+    const { name } = fleet.addCluster(unique('Same_Cluster'));
+    await fleet.client.grant(clusterRef(name));
+
+    const replies = await Promise.all(
+      Array.from({ length: 8 }, () => fleet.api('POST', '/spaces', clusterRef(name))),
+    );
+    replies.push(await fleet.api('POST', '/spaces', clusterRef(name)));
+
+    expect(new Set(replies.map(({ metadata }) => metadata.uid)).size).toBe(1);
+    expect(replies[0].metadata.name).toMatch(/^same-cluster-/);
+  });
+
+  it('lets one of several simultaneous names win a cluster, across groups and accounts', async () => {
+    const { name } = fleet.addCluster(unique('contested'));
+    const [group, accountID] = [unique('group'), await trustedAccount()];
+    await fleet.kubectl(`create namespace ${group}`);
+    await fleet.client.grant(clusterRef(name));
+    await fleet.client.grant({ ...clusterRef(name), accountID });
+
+    const results = await Promise.allSettled(
+      Array.from({ length: 12 }, (_, n) =>
+        fleet.api('POST', '/spaces', {
+          ...clusterRef(name),
+          name: `${name}-${n}`,
+          ...(n % 2 && { group }),
+          ...(n % 3 && { accountID }),
+        }),
+      ),
+    );
+
+    expect(results.map(({ reason }) => reason?.code ?? 201).sort()).toEqual([
+      201,
+      ...Array(11).fill(409),
+    ]);
+    expect(await spacesOf(name)).toHaveLength(1);
+  });
+
+  it('finishes a registration that was cut short before its claim', async () => {
+    await fleet.client.grant(clusterRef('two'));
+    using _crash = fleet.intercept((_service, request) => {
+      if (callerOf(request) === 'api' && /"Item".*claim#/.test(request.body))
+        throw new AwsError(400, 'ValidationException', 'crash');
+    });
+
+    await expect(fleet.api('POST', '/spaces', clusterRef('two'))).rejects.toMatchObject({
+      code: 500,
+    });
+
+    await fleet.spaceBecomes('two', 'Active');
+    await expect(
+      fleet.api('POST', '/spaces', { ...clusterRef('two'), name: 'again' }),
+    ).rejects.toThrow('already registered as the space default/two');
+  });
+
+  it('applies nothing through a second name for the same cluster', async () => {
+    await fleet.register('three');
+    // The same API server under the same name, as the cloud lists it in another region.
+    const region = 'us-west-2';
+    fleet.addCluster('three', { ...fleet.taps.three, region });
+    const alias = {
+      accountID: await trustedAccount({ regions: [region] }),
+      region,
+      clusterName: 'three',
+    };
+    await fleet.client.grant(alias);
+    await fleet.client.promote(alias, { name: 'alias' });
+    const name = unique('alias');
+
+    await fleet.put(name, [configMap(name)], on('alias'));
+
+    await fleet.spaceBecomes('alias', 'Inactive', 'DuplicateCluster');
+    await fleet.jobBecomes(name, 'alias', {
+      state: 'Failed',
+      message: expect.stringContaining('already registered as default/three'),
+    });
+    expect(fleet.taps.three.writesTo(name)).toEqual([]);
+  });
+});
+
+it('deregisters without touching the cluster, and registers again with its inventory', async () => {
+  const [kept, dropped] = [configMap(unique('kept')), configMap(unique('dropped'))];
+  const name = unique('return');
+  const { one: tap } = fleet.taps;
+  await fleet.register('one');
+  await fleet.rollOut(name, [kept, dropped], DELETE);
+  const { uid } = (await fleet.admins.one.get(kept)).metadata;
+  expect((await fleet.tryKubectl('delete cloudaccount local')).stderr).toContain(
+    'deregister it first',
+  );
+  const writes = tap.writesTo('').length;
+
+  await fleet.kubectl('delete space one');
+
+  expect((await fleet.api('GET', '/spaces/one')).status.phase).toBe('Deregistered');
+  expect(await spacesOf('one')).toEqual([]);
+  await expect(fleet.api('POST', '/spaces', clusterRef('one'))).rejects.toThrow(
+    'has no access grant',
+  );
+  await fleet.shows(name, { Provisioned: '0/0' });
+  await fleet.register('three');
+  await fleet.taps.three.laterChecks(2);
+  const requests = tap.requests.length;
+  await fleet.rollOut(name, [kept], DELETE);
+  await fleet.taps.three.laterChecks();
+  expect([tap.requests.length, tap.writesTo('').length]).toEqual([requests, writes]);
+
+  await fleet.register('one');
+
+  await eventually(async () => expect(await fleet.admins.one.get(dropped)).toBeUndefined());
+  expect((await fleet.admins.one.get(kept)).metadata.uid).toBe(uid);
+});

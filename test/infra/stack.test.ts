@@ -1,0 +1,162 @@
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { App, Stack, Validations } from 'aws-cdk-lib';
+import { Template } from 'aws-cdk-lib/assertions';
+import { Bucket } from 'aws-cdk-lib/aws-s3';
+import { AwsSolutionsChecks } from 'cdk-nag';
+import { beforeAll, describe, expect, it } from 'vitest';
+import { Spaceport } from '../../infra/spaceport.ts';
+import { folderWith, root, run, succeeded } from '../support/shared.ts';
+
+/** Through the CDK's own command, which fails on any finding of cdk-nag that is not acknowledged. */
+async function synth(settings) {
+  const out = folderWith();
+  const context = settings ? ['--context', `spaceport=${JSON.stringify(settings)}`] : [];
+  succeeded(
+    await run(
+      join(root, 'node_modules', '.bin', 'cdk'),
+      ['synth', '--quiet', '--no-notices', '--output', out, ...context],
+      { cwd: root },
+    ),
+  );
+  return Template.fromString(readFileSync(join(out, 'Spaceport.template.json'), 'utf8'));
+}
+
+const all = (template, type) =>
+  Object.values(template.findResources(type)).map(({ Properties }) => Properties);
+const nameOf = ({ Description }) => /^Spaceport (\w+)/.exec(Description)[1];
+const functionsWith = (template, test) =>
+  all(template, 'AWS::Lambda::Function').filter(test).map(nameOf).sort();
+
+function actionsOf(template, { Role }) {
+  const policies = all(template, 'AWS::IAM::Policy').filter(
+    ({ Roles }) => Roles[0].Ref === Role['Fn::GetAtt'][0],
+  );
+  return policies.flatMap(({ PolicyDocument }) =>
+    PolicyDocument.Statement.flatMap(({ Action }) => Action),
+  );
+}
+
+describe('the stack', () => {
+  let template;
+  beforeAll(async () => {
+    template = await synth();
+  });
+
+  it('runs each function on Node 24 under a role of its own, outside any VPC', () => {
+    const functions = all(template, 'AWS::Lambda::Function');
+    expect(
+      functionsWith(template, ({ Runtime, VpcConfig }) => Runtime === 'nodejs24.x' && !VpcConfig),
+    ).toEqual(['api', 'apply', 'inspect', 'plan', 'probe', 'schedule']);
+    expect(new Set(functions.map(({ Role }) => Role['Fn::GetAtt'][0])).size).toBe(6);
+    expect(functionsWith(template, ({ RecursiveLoop }) => RecursiveLoop === 'Allow')).toEqual([
+      'apply',
+      'plan',
+    ]);
+  });
+
+  it('gives the dangerous permissions only to those who need them', () => {
+    const may = (action) =>
+      functionsWith(template, (lambda) =>
+        actionsOf(template, lambda).some((granted) => granted.includes(action)),
+      );
+    expect(may('sts:AssumeRole')).toEqual(['apply', 'inspect', 'probe']);
+    expect(may('kms:Decrypt')).toEqual(['api', 'apply']);
+    expect(may('*')).toEqual([]);
+    expect(
+      all(template, 'AWS::IAM::Role').flatMap(({ ManagedPolicyArns = [] }) => ManagedPolicyArns),
+    ).toEqual([]);
+  });
+
+  it('gives every work queue partial batch failures, a dead-letter queue and an alarm on it', () => {
+    const { Resources } = template.toJSON();
+    const mappings = all(template, 'AWS::Lambda::EventSourceMapping');
+    const watched = all(template, 'AWS::CloudWatch::Alarm').map(
+      ({ Dimensions }) => Dimensions[0].Value['Fn::GetAtt']?.[0],
+    );
+    expect(mappings).toHaveLength(3);
+    for (const { EventSourceArn, FunctionName, FunctionResponseTypes } of mappings) {
+      const queue = Resources[EventSourceArn['Fn::GetAtt'][0]].Properties;
+      expect(FunctionResponseTypes).toEqual(['ReportBatchItemFailures']);
+      expect(watched).toContain(queue.RedrivePolicy.deadLetterTargetArn['Fn::GetAtt'][0]);
+      expect(queue.VisibilityTimeout).toBeGreaterThan(
+        Resources[FunctionName.Ref].Properties.Timeout,
+      );
+    }
+  });
+
+  it('keeps what is stored when it is destroyed', () => {
+    const retained = Object.values(template.toJSON().Resources).filter(
+      ({ DeletionPolicy }) => DeletionPolicy === 'Retain',
+    );
+    expect(retained.map(({ Type }) => Type).sort()).toEqual([
+      'AWS::DynamoDB::Table',
+      'AWS::KMS::Key',
+      'AWS::S3::Bucket',
+    ]);
+    expect(all(template, 'AWS::DynamoDB::Table')[0].PointInTimeRecoverySpecification).toEqual({
+      PointInTimeRecoveryEnabled: true,
+    });
+  });
+
+  it('throttles and logs the API, ticks each minute, and says how to connect', () => {
+    expect(all(template, 'AWS::ApiGatewayV2::Stage')).toMatchObject([
+      {
+        StageName: '$default',
+        DefaultRouteSettings: { ThrottlingRateLimit: 100 },
+        AccessLogSettings: { Format: expect.stringContaining('$context.status') },
+      },
+    ]);
+    expect(all(template, 'AWS::Scheduler::Schedule')).toMatchObject([
+      { ScheduleExpression: 'rate(1 minute)' },
+    ]);
+    expect(JSON.stringify(template.toJSON().Outputs.KubeconfigCommand)).toMatch(
+      /spaceport kubeconfig --endpoint .*ApiEndpoint.* --installation .* --region /,
+    );
+  });
+});
+
+it("puts the functions that face clusters in the user's network", async () => {
+  const network = {
+    vpcId: 'vpc-0a',
+    subnetIds: ['subnet-0a', 'subnet-0b'],
+    securityGroupIds: ['sg-0a'],
+  };
+  const cloudRoleArns = ['arn:aws:iam::*:role/spaceport'];
+  const template = await synth({
+    network,
+    cloudRoleArns,
+    alarmTopicArn: 'arn:aws:sns:eu-west-1:111122223333:alarms',
+  });
+
+  const inside = ({ VpcConfig }) =>
+    `${VpcConfig?.SubnetIds}/${VpcConfig?.SecurityGroupIds}` === 'subnet-0a,subnet-0b/sg-0a';
+  expect(functionsWith(template, inside)).toEqual(['apply', 'inspect', 'probe']);
+  expect(JSON.stringify(template.toJSON())).not.toContain(':role/*');
+  expect(
+    all(template, 'AWS::CloudWatch::Alarm').every(({ AlarmActions }) => AlarmActions.length === 1),
+  ).toBe(true);
+});
+
+it('acknowledges nothing beyond its own resources', () => {
+  const app = new App({ outdir: folderWith() });
+  const stack = new Stack(app, 'Theirs');
+  new Spaceport(stack, 'Fleet', { admins: ['arn:aws:iam::111122223333:role/admin'] });
+  new Bucket(stack, 'Careless');
+  const checks = new AwsSolutionsChecks(app);
+  Validations.of(app).addPlugins(checks);
+
+  const { violations } = checks.validateScope(stack);
+
+  expect(violations.map(({ ruleName }) => ruleName)).toContain('AwsSolutions-S1');
+});
+
+it.each([
+  [{ admins: [] }, 'at least one admin'],
+  [{ admins: ['111122223333'] }, 'not the ARN of an IAM role or user'],
+  [{ admins: ['arn:aws:iam::111122223333:role/admin'], driftCheckMinutes: 0 }, 'driftCheckMinutes'],
+])('refuses the props %j', (props, message) => {
+  expect(() => new Spaceport(new Stack(new App({ outdir: folderWith() })), 'Fleet', props)).toThrow(
+    message,
+  );
+});

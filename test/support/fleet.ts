@@ -1,0 +1,223 @@
+import { readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { afterAll, beforeAll, expect } from 'vitest';
+import { REGION } from '../../infra/local/aws/iam.ts';
+import { startInstallation } from '../../infra/local/installation.ts';
+import { kubeconfigOf } from '../../infra/local/kubeconfig.ts';
+import { connectAccount, LOCAL_ACCOUNT } from '../../infra/local/onboard.ts';
+import { functionNames } from '../../infra/topology.ts';
+import { Client } from '../../lib/client/client.ts';
+import { awaitActive } from '../../lib/client/wait.ts';
+import { Connection } from '../../lib/kube/connection.ts';
+import { adminOf, pathOf, startTap } from './cluster.ts';
+import { distribution } from './manifests.ts';
+import {
+  eventually,
+  folderWith,
+  iam,
+  isolatedEnv,
+  root,
+  run,
+  shared,
+  succeeded,
+} from './shared.ts';
+
+export const clusterRef = (clusterName) => ({
+  accountID: LOCAL_ACCOUNT,
+  region: REGION,
+  clusterName,
+});
+
+/** One installation with stand-ins of its own, in front of the shared API servers. */
+export class TestFleet {
+  cleanup = new AsyncDisposableStack();
+  /** By cluster name. */
+  taps = {};
+  admins = {};
+
+  async start({ spaces = ['one'], ...options } = {}) {
+    this.dir = folderWith();
+    const settings = {
+      iam,
+      bundles: shared.bundles,
+      logDir: this.dir,
+      tickSeconds: 1,
+      driftEvery: 1,
+      ...options,
+    };
+    this.installation = await startInstallation(settings, this.cleanup);
+    const { aws, access, context } = this.installation;
+    this.aws = aws;
+    this.client = this.cleanup.adopt(new Client(access), (client) => client.close());
+    this.connection = this.cleanup.adopt(new Connection(access), (connection) =>
+      connection.close(),
+    );
+    this.kubeconfig = join(this.dir, 'kubeconfig');
+    writeFileSync(
+      this.kubeconfig,
+      kubeconfigOf([context, ...shared.clusters.map(({ admin }) => admin)]),
+    );
+    this.env = isolatedEnv({ KUBECONFIG: this.kubeconfig });
+
+    for (const cluster of shared.clusters) {
+      const tap = await startTap(cluster, this.cleanup);
+      this.taps[cluster.name] = tap;
+      this.admins[cluster.name] = this.cleanup.adopt(adminOf(cluster), (admin) =>
+        admin.connection.close(),
+      );
+      this.addCluster(cluster.name, tap);
+    }
+    this.account = await connectAccount(this.client, aws);
+    await Promise.all(spaces.map((name) => this.register(name)));
+    return this;
+  }
+
+  addCluster(
+    name,
+    { server = 'https://127.0.0.1:9', ca = '', status = 'ACTIVE', region = REGION } = {},
+  ) {
+    const cluster = { name, region, status, version: '1.34', server, ca };
+    this.aws.clusters.push(cluster);
+    return cluster;
+  }
+
+  async promote(name, options = {}) {
+    await this.client.grant(clusterRef(name));
+    return this.client.promote(clusterRef(name), options);
+  }
+
+  async register(name, options) {
+    return awaitActive(this.client, await this.promote(name, options), 90_000);
+  }
+
+  api(method, path, body) {
+    return this.connection.send(path, { method, body });
+  }
+
+  /** A string of arguments is split at spaces. An object as input is sent as JSON. */
+  tryKubectl(args, input, env) {
+    const text = typeof input === 'object' ? JSON.stringify(input) : input;
+    const list = typeof args === 'string' ? args.split(' ') : args;
+    return run(join(shared.bin, 'kubectl'), list, { env: { ...this.env, ...env }, input: text });
+  }
+
+  async kubectl(args, input, env) {
+    return succeeded(await this.tryKubectl(args, input, env));
+  }
+
+  cli(args, options) {
+    return run(process.execPath, [join(root, 'bin', 'spaceport.ts'), ...args], {
+      env: this.env,
+      ...options,
+    });
+  }
+
+  /** Creates or updates a distribution, and does not wait. */
+  put(name, manifests, spec) {
+    const body = distribution(name, manifests, spec);
+    return this.connection.send(pathOf(body), {
+      method: 'PATCH',
+      query: { fieldManager: 'test', force: 'true' },
+      headers: { 'content-type': 'application/apply-patch+yaml' },
+      body,
+    });
+  }
+
+  async rollOut(name, manifests, spec) {
+    await this.put(name, manifests, spec);
+    await this.shows(name, { Ready: 'True' });
+  }
+
+  /** Waits for the columns of `kubectl get -o wide`. */
+  shows(name, cells) {
+    return eventually(async () => expect((await this.summary(name)).cells).toMatchObject(cells));
+  }
+
+  summary(name) {
+    const kind = {
+      group: 'spaces.upbound.io',
+      version: 'v1alpha1',
+      plural: 'resourcedistributions',
+    };
+    return this.client.summary(kind, 'default', name);
+  }
+
+  remove(name) {
+    return this.api('DELETE', pathOf(distribution(name, [])));
+  }
+
+  async removeAndWait(name) {
+    await this.remove(name);
+    await eventually(async () => expect(await this.summary(name)).toBeUndefined());
+  }
+
+  job(name, space = 'one') {
+    return this.api('GET', `/jobs/default:resourcedistribution:${name}:${space}`);
+  }
+
+  jobBecomes(name, space, facts) {
+    return eventually(async () => expect(await this.job(name, space)).toMatchObject(facts));
+  }
+
+  spaceBecomes(name, phase, reason) {
+    return eventually(async () => {
+      const { status } = await this.api('GET', `/spaces/${name}`);
+      expect([status.phase, reason && status.conditions[0].reason]).toEqual([phase, reason]);
+      return status;
+    });
+  }
+
+  binding(name, space = 'one') {
+    return this.api(
+      'GET',
+      `/apis/spaces.upbound.io/v1alpha1/namespaces/default/resourcedistributionbindings/${name}.${space}`,
+    );
+  }
+
+  async events(name) {
+    const { items } = await this.api(
+      'GET',
+      `/api/v1/namespaces/default/events?fieldSelector=involvedObject.name=${name}`,
+    );
+    return items.map(({ reason, message }) => `${reason}: ${message}`);
+  }
+
+  /** In force until the result is disposed of. */
+  intercept(interceptor) {
+    this.aws.interceptors.add(interceptor);
+    return { [Symbol.dispose]: () => this.aws.interceptors.delete(interceptor) };
+  }
+
+  logs() {
+    return functionNames
+      .map((name) => readFileSync(join(this.dir, `${name}.log`), 'utf8'))
+      .join('');
+  }
+
+  [Symbol.asyncDispose]() {
+    return this.cleanup.disposeAsync();
+  }
+}
+
+/** A fleet for a whole file. Unless faults are its subject, no function may log an error. */
+export function useFleet({ faults = false, ...options } = {}) {
+  const fleet = new TestFleet();
+  beforeAll(async () => void (await fleet.start(options)));
+  afterAll(async () => {
+    const errors = fleet
+      .logs()
+      .split('\n')
+      .filter((line) => line.includes('"level":"ERROR"'));
+    await fleet[Symbol.asyncDispose]();
+    if (!faults) expect(errors).toEqual([]);
+  });
+  return fleet;
+}
+
+/** Which function made a call to AWS. */
+export function callerOf({ headers }) {
+  const token = Buffer.from(headers['x-amz-security-token'] ?? '', 'base64').toString();
+  return /assumed-role\/spaceport-(\w+)/.exec(token)?.[1];
+}
+
+export const actionOf = ({ headers }) => headers['x-amz-target']?.split('.')[1];

@@ -1,0 +1,32 @@
+import { mkdtemp, rm } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { bundleFunctions } from '../../infra/bundle.ts';
+import { Iam } from '../../infra/local/aws/iam.ts';
+import { startClusters } from '../../infra/local/clusters.ts';
+import { ensureTools, KUBERNETES } from '../../infra/local/tools.ts';
+
+const AWS_CLI = { name: 'awscli', packages: ['awscli=2'], programs: ['aws'] };
+
+/** Starts the three API servers that all test files share. */
+export default async function setup(project) {
+  if (process.platform !== 'linux') {
+    throw new Error('The tests start real Kubernetes API servers, which needs Linux.');
+  }
+  const tools = { env: process.env, say: console.error };
+  const bin = await ensureTools(KUBERNETES, tools);
+  const awsBin = await ensureTools(AWS_CLI, tools);
+
+  await using cleanup = new AsyncDisposableStack();
+  const dir = await mkdtemp(join(tmpdir(), 'spaceport-test-'));
+  cleanup.defer(() => rm(dir, { recursive: true, force: true }));
+  const iam = new Iam();
+  const names = ['one', 'two', 'three'];
+  const clusters = await startClusters({ names, bin, stateDir: dir, logDir: dir, iam }, cleanup);
+  const bundles = join(dir, 'functions');
+  bundleFunctions(bundles);
+
+  project.provide('shared', { bin, awsBin, dir, bundles, clusters, iamSecret: iam.secret });
+  const kept = cleanup.move();
+  return () => kept.disposeAsync();
+}

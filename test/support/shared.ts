@@ -1,0 +1,54 @@
+import { execFile } from 'node:child_process';
+import { randomUUID } from 'node:crypto';
+import { mkdirSync, mkdtempSync, writeFileSync } from 'node:fs';
+import { delimiter, dirname, join } from 'node:path';
+import { inject, vi } from 'vitest';
+import { Iam } from '../../infra/local/aws/iam.ts';
+
+export const shared = inject('shared');
+export const iam = new Iam(shared.iamSecret);
+export const root = join(import.meta.dirname, '..', '..');
+
+export const unique = (prefix) => `${prefix}-${randomUUID().slice(0, 6)}`;
+
+export const eventually = (check) => vi.waitFor(check, { timeout: 90_000, interval: 100 });
+
+/** A new folder that holds these files. */
+export function folderWith(files = {}) {
+  const folder = mkdtempSync(join(shared.dir, 'files-'));
+  for (const [name, content] of Object.entries(files)) {
+    mkdirSync(dirname(join(folder, name)), { recursive: true });
+    writeFileSync(join(folder, name), content);
+  }
+  return folder;
+}
+
+/** An environment that shares nothing with the user's, and in which AWS is a closed loopback port. */
+export function isolatedEnv(extra = {}) {
+  return {
+    PATH: [shared.bin, dirname(process.execPath), process.env.PATH].join(delimiter),
+    HOME: folderWith(),
+    AWS_EC2_METADATA_DISABLED: 'true',
+    AWS_ENDPOINT_URL: 'http://127.0.0.1:9',
+    AWS_ACCESS_KEY_ID: 'none',
+    AWS_SECRET_ACCESS_KEY: 'none',
+    CDK_DISABLE_CLI_TELEMETRY: 'true',
+    ...extra,
+  };
+}
+
+/** Runs a program to its end. It never throws for an exit code. */
+export function run(program, args, { input, ...options } = {}) {
+  return new Promise((resolve) => {
+    const settings = { env: isolatedEnv(), maxBuffer: 2 ** 28, ...options };
+    const child = execFile(program, args, settings, (error, stdout, stderr) =>
+      resolve({ code: error ? (error.code ?? error.signal) : 0, stdout, stderr }),
+    );
+    child.stdin.on('error', () => {}).end(input);
+  });
+}
+
+export function succeeded({ code, stdout, stderr }) {
+  if (code !== 0) throw new Error(`exit ${code}: ${stderr}${stdout}`);
+  return stdout;
+}
