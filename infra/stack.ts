@@ -1,4 +1,4 @@
-import { CfnOutput, CfnParameter, Fn, Stack } from 'aws-cdk-lib';
+import { Annotations, CfnOutput, CfnParameter, Fn, Stack } from 'aws-cdk-lib';
 import { SecurityGroup, Subnet, Vpc } from 'aws-cdk-lib/aws-ec2';
 import { Topic } from 'aws-cdk-lib/aws-sns';
 import type { Construct } from 'constructs';
@@ -42,6 +42,12 @@ function importNetwork(
   scope: Construct,
   { vpcId, subnetIds, securityGroupIds }: NonNullable<Settings['network']>,
 ): Network {
+  for (const warning of ['vpcAttributeIsListTokenavailabilityZones', 'noSubnetRouteTableId']) {
+    Annotations.of(scope).acknowledgeWarning(
+      `@aws-cdk/aws-ec2:${warning}`,
+      'A function needs only the IDs of its subnets.',
+    );
+  }
   return {
     vpc: Vpc.fromVpcAttributes(scope, 'Vpc', { vpcId, availabilityZones: Fn.getAzs() }),
     vpcSubnets: { subnets: subnetIds.map((id) => Subnet.fromSubnetId(scope, id, id)) },

@@ -56,14 +56,9 @@ export class LocalFunction {
     return JSON.parse(await outcome.promise.finally(() => this.#pending.delete(id)));
   }
 
-  /** Ends every invocation where it stands. The next one is a cold start. */
-  async kill(): Promise<void> {
-    await this.#thread?.terminate();
-  }
-
-  stop(): Promise<void> {
+  async stop(): Promise<void> {
     this.#stopped = true;
-    return this.kill();
+    await this.#thread?.terminate();
   }
 
   #start(): Worker {

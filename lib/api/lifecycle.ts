@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import { noteArrival } from '../fleet/arrival.ts';
 import { applyTask, type Fleet, hint, planTask } from '../fleet/fleet.ts';
 import { admit, deregister, promote } from '../fleet/registration.ts';
 import { type CloudAccount, cloudAccountKind } from '../resources/cloud-account.ts';
@@ -6,7 +7,14 @@ import { distributionKind } from '../resources/distribution.ts';
 import type { Kind } from '../resources/kind.ts';
 import { kinds } from '../resources/kinds.ts';
 import { limits } from '../resources/limits.ts';
-import { DEFAULT_GROUP, groupOf, type Resource, timestamp, uidOf } from '../resources/meta.ts';
+import {
+  DEFAULT_GROUP,
+  groupOf,
+  type ObjectMeta,
+  type Resource,
+  timestamp,
+  uidOf,
+} from '../resources/meta.ts';
 import { namespaceKind } from '../resources/namespace.ts';
 import { Refusal } from '../resources/refusal.ts';
 import { type Space, spaceKey, spaceKind } from '../resources/space.ts';
@@ -22,6 +30,8 @@ export interface Lifecycle<T extends Resource = Resource> {
   create?(fleet: Fleet, resource: T): Promise<Stored<T> | undefined>;
   /** The work that a write makes due. */
   task?(resource: T): Task;
+  /** Runs after a write. It may only do sooner what that write's task would see to anyway. */
+  written?(fleet: Fleet, resource: T, before: ObjectMeta | undefined): Promise<void>;
   /** May refuse a deletion. Changes nothing. */
   allowDeletion?(fleet: Fleet, resource: T): Promise<void>;
   /** Returns the object as the deletion left it. */
@@ -75,6 +85,7 @@ const space: Lifecycle<Space> = {
     );
   },
   create: promote,
+  written: noteArrival,
   task: applyTask,
   remove: deregister,
 };

@@ -63,7 +63,8 @@ async function revise(
 }
 
 export function createFrom(kind: Kind, call: Call, object: JsonObject): Promise<Written> {
-  const name = String(valueAt(object, 'metadata', 'name') ?? '');
+  const given = valueAt(object, 'metadata', 'name');
+  const name = typeof given === 'string' ? given : '';
   return send(kind, call, name, (live) => {
     if (!live)
       return {

@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { hint } from '../fleet/fleet.ts';
+import { type Fleet, hint } from '../fleet/fleet.ts';
 import { type JsonObject, sameJson, valueAt, without } from '../resources/json.ts';
 import { type Kind, qualifiedName } from '../resources/kind.ts';
 import { type ManagedFieldsEntry, type Resource, timestamp } from '../resources/meta.ts';
@@ -70,6 +70,20 @@ export async function untilWritten<T>(
   throw modified(kind, name);
 }
 
+/** The write is made and its work is marked due, so nothing here may fail the request. */
+async function followUp(
+  fleet: Fleet,
+  kind: Kind,
+  resource: Resource,
+  before: Resource | undefined,
+): Promise<void> {
+  const { written, task } = lifecycleOf(kind);
+  await written?.(fleet, resource, before?.metadata).catch((error) =>
+    fleet.telemetry.error('a status was not updated early', error),
+  );
+  if (task) await hint(fleet, task(resource));
+}
+
 async function create(
   api: Api,
   { kind, namespace, dryRun }: Write,
@@ -87,7 +101,7 @@ async function create(
   const due = lifecycle.task?.(resource);
   const stored = await (lifecycle.create?.(fleet, resource) ??
     fleet.store.resources.create(kind, resource, { due }));
-  if (stored && due) await hint(fleet, due);
+  if (stored) await followUp(fleet, kind, resource, undefined);
   return stored && answerWith(kind, stored, resource);
 }
 
@@ -114,7 +128,7 @@ async function update(
 
   const due = lifecycleOf(kind).task?.(resource);
   const edited = await fleet.store.resources.edit(kind, stored, resource, { due, sameVersion });
-  if (edited && due) await hint(fleet, due);
+  if (edited) await followUp(fleet, kind, resource, live);
   return edited && answerWith(kind, edited, resource);
 }
 

@@ -14,9 +14,9 @@ import { type Selection, selectorFrom, sourcesFrom } from './distribution-spec.t
 import { readManifests } from './manifests.ts';
 import {
   collect,
-  duration,
   type TargetOptions,
   type Terminal,
+  timeoutOption,
   withClient,
   withTargetOptions,
 } from './session.ts';
@@ -154,11 +154,7 @@ export function applyCommand(terminal: Terminal): Command {
     .option('--no-parallel', 'go back to applying in the listed order')
     .option('--allow-empty', 'accept that there are no objects')
     .option('--wait', 'show progress, and exit 0 only if every selected space applied it')
-    .addOption(
-      new Option('--timeout <duration>', 'how long to wait')
-        .argParser(duration)
-        .default(600_000, '10m'),
-    );
+    .addOption(timeoutOption('10m'));
   return withTargetOptions(command)
     .addHelpText(
       'after',

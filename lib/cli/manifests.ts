@@ -96,12 +96,15 @@ async function kustomize(folder: string, { env }: Terminal): Promise<Input> {
 }
 
 /** Throws every fault that it finds, each with its file and line. */
-function parse(inputs: Input[]): Manifest[] {
+function parse(inputs: Input[], terminal: Terminal): Manifest[] {
   const faults: string[] = [];
   const found: { manifest: Manifest; place: string }[] = [];
   for (const { name, bytes } of inputs) {
     try {
-      for (const { value, line } of parseDocuments(bytes)) {
+      const documents = parseDocuments(bytes);
+      // It may be what a failed export left, and its objects are about to leave the distribution.
+      if (documents.length === 0) terminal.err(`Warning: ${name} holds no objects`);
+      for (const { value, line } of documents) {
         for (const located of openLists(value)) {
           const causes = manifestFaults(located);
           if (causes.length > 0) faults.push(`${name}:${line}: ${describeCauses(causes)}`);
@@ -131,5 +134,5 @@ export async function readManifests(
   const inputs: Input[] = [];
   for (const path of from.paths) inputs.push(...(await readPath(path, terminal)));
   for (const folder of from.kustomizations) inputs.push(await kustomize(folder, terminal));
-  return parse(inputs);
+  return parse(inputs, terminal);
 }

@@ -1,4 +1,4 @@
-import { Command, Option } from 'commander';
+import { Command } from 'commander';
 import type { Client } from '../client/client.ts';
 import { awaitActive } from '../client/wait.ts';
 import { cloudAccountKind } from '../resources/cloud-account.ts';
@@ -7,9 +7,9 @@ import { causesOf, describeCauses } from '../resources/schema.ts';
 import { type ClusterRef, spaceKind } from '../resources/space.ts';
 import {
   collect,
-  duration,
   type TargetOptions,
   type Terminal,
+  timeoutOption,
   withClient,
   withTargetOptions,
 } from './session.ts';
@@ -103,11 +103,7 @@ export function registerCommand(terminal: Terminal): Command {
     .option('--name <name>', "the space's name (default: the cluster's)")
     .option('--label <key=value>', 'a label for selectors; can be repeated', collect)
     .option('--wait', 'exit 0 only once the space is Active')
-    .addOption(
-      new Option('--timeout <duration>', 'how long to wait')
-        .argParser(duration)
-        .default(240_000, '4m'),
-    );
+    .addOption(timeoutOption('4m'));
   return withTargetOptions(command)
     .addHelpText(
       'after',

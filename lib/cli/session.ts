@@ -1,4 +1,4 @@
-import { type Command, InvalidArgumentError } from 'commander';
+import { type Command, InvalidArgumentError, Option } from 'commander';
 import type { Client } from '../client/client.ts';
 import type { Environment } from '../client/kubeconfig.ts';
 import { DEFAULT_GROUP } from '../resources/meta.ts';
@@ -31,12 +31,18 @@ export function collect(value: string, earlier: string[] = []): string[] {
 }
 
 /** Milliseconds, from `90s`, `10m` or `1h30m`. */
-export function duration(text: string): number {
+function duration(text: string): number {
   const [, hours = '0', minutes = '0', seconds = '0'] =
     /^(?:(\d+)h)?(?:(\d+)m)?(?:(\d+)s)?$/.exec(text) ?? [];
   const total = (Number(hours) * 3600 + Number(minutes) * 60 + Number(seconds)) * 1000;
   if (total === 0) throw new InvalidArgumentError('Give a duration such as 90s, 10m or 1h30m.');
   return total;
+}
+
+export function timeoutOption(byDefault: string): Option {
+  return new Option('--timeout <duration>', 'how long to wait')
+    .argParser(duration)
+    .default(duration(byDefault), byDefault);
 }
 
 /** Runs a command against the installation that the kubeconfig points at. */

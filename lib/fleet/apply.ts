@@ -68,6 +68,8 @@ async function takeTurn(
   });
 
   try {
+    // First, since a space that has come or gone changes what Ready means however long this takes.
+    await report();
     const wakeAt = await runPass(state, { timing, recheck: turn.topics, hasTime });
     await report();
     if (stored.due) await store.resources.clearDue(stored);

@@ -55,8 +55,8 @@ export class Connector {
   }
 
   #cacheKey({ status }: Space): string {
-    // A failed probe, in whichever process, changes this too.
-    return `${status.internal.registration} ${status.phase} ${status.internal.activeSince}`;
+    // A recovery changes this, so other processes also drop what they knew before the outage.
+    return `${status.internal.registration} ${status.internal.activeSince}`;
   }
 
   /** Read afresh for every token, so that removing the grant stops minting at once. */

@@ -104,7 +104,7 @@ async function probeSpace(
     if (drift && 'version' in result) await checkDrift(fleet, space, cluster);
   } catch (error) {
     if (!(error instanceof Unreachable)) throw error;
-    connector.forget(space);
+    if (!error.passing) connector.forget(space);
     fleet.telemetry.count('ProbesFailed');
     await record(fleet, stored, { reason: error.reason, message: error.message }, scheduledAt);
   } finally {

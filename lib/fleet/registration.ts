@@ -113,7 +113,6 @@ export async function promote(fleet: Fleet, admitted: Space): Promise<Stored<Spa
   await store.queues
     .probe({ spaces: [spaceKey(space)], scheduledAt: Date.now(), drift: false })
     .catch((error) => telemetry.error('the first probe was not queued', error));
-  await hint(fleet, applyTask(space));
   return stored;
 }
 

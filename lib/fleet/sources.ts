@@ -4,10 +4,12 @@ import {
   type Distribution,
   type DistributionSpec,
   distributionKind,
+  fatesOf,
   listManifests,
 } from '../resources/distribution.ts';
 import type { Manifest } from '../resources/manifest.ts';
 import { readyOf, uidOf } from '../resources/meta.ts';
+import type { Removals } from '../resources/removals.ts';
 import { selects } from '../resources/selectors.ts';
 import type { Space } from '../resources/space.ts';
 import type { Stored } from '../store/resources.ts';
@@ -47,7 +49,6 @@ export function sourceOn(
     name: resource.metadata.name,
     revision: resource.metadata.generation ?? 1,
     goal: goalOf(fleet, resource, space),
-    prunes: resource.spec.deletionPolicy === 'Delete',
     parallel: resource.spec.applyOrder === 'Parallel',
     changedAt: editedAt,
   };
@@ -56,6 +57,7 @@ export function sourceOn(
 export function factsOf({ spec, status }: Space): SpaceFacts {
   return {
     phase: status.phase,
+    reason: readyOf(status)?.reason ?? '',
     message: readyOf(status)?.message ?? '',
     clusterUID: status.clusterUID,
     activeSince: status.internal.activeSince,
@@ -75,4 +77,13 @@ export async function render({ store }: Fleet, source: StoredSource): Promise<Wa
     );
   rendered.set(revision, wanted);
   return wanted;
+}
+
+export async function removalsOf(
+  { store }: Fleet,
+  source: StoredSource,
+  goal: Goal,
+): Promise<Removals> {
+  const { spec, removals } = await store.resources.revision(source);
+  return goal === 'Delete' ? [...removals, ...fatesOf(spec as DistributionSpec)] : removals;
 }

@@ -4,11 +4,19 @@ import type { Wanted } from '../kube/wanted.ts';
 import type { Progress, Source, SpaceState, SpaceView } from '../reconcile/state.ts';
 import type { Notice } from '../resources/event.ts';
 import { groupOf, uidOf } from '../resources/meta.ts';
+import type { Removals } from '../resources/removals.ts';
 import { type Space, spaceKey, spaceKind } from '../resources/space.ts';
 import type { Binding } from '../store/bindings.ts';
 import { Superseded } from '../store/bucket.ts';
 import type { Fleet } from './fleet.ts';
-import { factsOf, listSources, render, type StoredSource, sourceOn } from './sources.ts';
+import {
+  factsOf,
+  listSources,
+  removalsOf,
+  render,
+  type StoredSource,
+  sourceOn,
+} from './sources.ts';
 
 export interface SpaceHooks {
   connect(space: Space): Promise<Cluster>;
@@ -64,6 +72,10 @@ export class RegistryState implements SpaceState {
 
   wanted(source: Source): Promise<Wanted[]> {
     return render(this.#fleet, this.#origin(source));
+  }
+
+  removals(source: Source): Promise<Removals> {
+    return removalsOf(this.#fleet, this.#origin(source), source.goal);
   }
 
   async save(source: Source, progress: Progress, inventory?: Entry[]): Promise<void> {

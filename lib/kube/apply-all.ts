@@ -8,10 +8,11 @@ import { addressOf, type Cluster } from './cluster.ts';
 import type { ApiResource } from './discovery.ts';
 import { appliedAs, hasMoved, survey } from './drift.ts';
 import { hasCode } from './errors.ts';
-import { failureFrom, waiting } from './failure.ts';
+import { type Failure, waiting } from './failure.ts';
 import type { Entry } from './inventory.ts';
-import { CRD, inStages } from './stages.ts';
-import { redactorFor, type Wanted } from './wanted.ts';
+import { explainRefusal } from './redaction.ts';
+import { CRD, inStages, NAMESPACE } from './stages.ts';
+import type { Wanted } from './wanted.ts';
 
 const CONCURRENCY = 8;
 const ESTABLISH_TIMEOUT_MS = 10_000;
@@ -44,6 +45,8 @@ class Run {
   wrote = false;
   /** Kinds whose CRD this run wrote, and when. */
   readonly defined = new Map<string, number>();
+  /** Namespaces that the server said are missing, so that their other objects need not ask. */
+  readonly #missing = new Map<string | undefined, Failure>();
   readonly #cluster: Cluster;
   readonly #plan: ApplyPlan;
 
@@ -86,6 +89,8 @@ class Run {
         return;
       }
       const address = addressOf(resource, entry);
+      entry.failure = this.#missing.get(address.namespace);
+      if (entry.failure) return;
       const outcome = await applyObject(this.#cluster, {
         address,
         wanted,
@@ -97,19 +102,21 @@ class Run {
         entry.failure = outcome.failure;
         return;
       }
-      entry.failure = undefined;
       entry.applied = appliedAs(wanted.digest, resource, outcome.live);
       if (outcome.wrote) this.#noteWrite(wanted, appliedBefore);
     } catch (error) {
       // While an object's whole API is down, the last that was known of it stands.
       if (appliedBefore && !resource && hasCode(error, 503)) return;
-      entry.failure = failureFrom(error, redactorFor(all, wanted));
+      entry.failure = await explainRefusal(this.#cluster, error, entry, all);
+      if (entry.failure.message === `namespaces "${entry.namespace}" not found`)
+        this.#missing.set(entry.namespace, entry.failure);
     }
   }
 
   #noteWrite({ ref, body }: Wanted, appliedBefore: boolean): void {
     this.wrote = true;
     if (appliedBefore) this.repaired.push(ref);
+    if (kindKey(ref) === NAMESPACE) this.#missing.delete(ref.name);
     if (kindKey(ref) !== CRD) return;
     const kind = `${valueAt(body, 'spec', 'group')}/${valueAt(body, 'spec', 'names', 'kind')}`;
     this.defined.set(kind, Date.now());

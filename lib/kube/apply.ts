@@ -1,11 +1,12 @@
 import { MANAGED_BY_LABEL } from '../resources/distribution.ts';
 import { sameJson, without } from '../resources/json.ts';
 import type { Manifest } from '../resources/manifest.ts';
-import type { ManagedFieldsEntry, ObjectMeta } from '../resources/meta.ts';
+import type { ObjectMeta } from '../resources/meta.ts';
 import type { Address, Cluster } from './cluster.ts';
-import { hasCode } from './errors.ts';
+import { type ApiError, hasCode } from './errors.ts';
 import { type Failure, rejected, waiting } from './failure.ts';
-import { inheritFromKubectl, reclaimLists } from './ownership.ts';
+import { inheritFromKubectl } from './ownership.ts';
+import { reclaim } from './reclaim.ts';
 import { ownerOf, type Wanted } from './wanted.ts';
 
 export type ApplyOutcome = { live: ObjectMeta; wrote: boolean } | { failure: Failure };
@@ -46,17 +47,45 @@ function obstacle(live: ObjectMeta, owner: string): Failure | undefined {
   return live.deletionTimestamp ? waiting('Terminating', 'it is being deleted') : undefined;
 }
 
+/** For a manifest that the server finds invalid, which may be only because of someone's edit. */
+async function applyOverEdits(
+  cluster: Cluster,
+  { address, wanted }: ApplyRequest,
+  live: ObjectMeta,
+  refusal: ApiError,
+): Promise<ObjectMeta> {
+  const object = await cluster.read(address);
+  const fields = refusal.causes.map(({ field }) => field);
+  const managedFields = object && reclaim(object, wanted.body, fields);
+  if (!managedFields) throw refusal;
+  const taken = await cluster.patchMetadata(address, {
+    resourceVersion: live.resourceVersion,
+    managedFields,
+  });
+  try {
+    return await cluster.apply(address, pinned(wanted.body, taken));
+  } catch (error) {
+    // The manifest itself is at fault, so the fields go back to those who had them.
+    const { resourceVersion } = taken;
+    if (hasCode(error, 422))
+      await cluster.patchMetadata(address, { resourceVersion, managedFields: live.managedFields });
+    throw error;
+  }
+}
+
 async function update(
   cluster: Cluster,
   request: ApplyRequest,
   found: ObjectMeta,
 ): Promise<ApplyOutcome> {
   const { address, wanted, appliedBefore } = request;
-  const reassign = (live: ObjectMeta, managedFields: ManagedFieldsEntry[]): Promise<ObjectMeta> =>
-    cluster.patchMetadata(address, { resourceVersion: live.resourceVersion, managedFields });
-
-  const inherited = inheritFromKubectl(found);
-  const live = inherited ? await reassign(found, inherited) : found;
+  const managedFields = inheritFromKubectl(found);
+  const live = managedFields
+    ? await cluster.patchMetadata(address, {
+        resourceVersion: found.resourceVersion,
+        managedFields,
+      })
+    : found;
   try {
     if (appliedBefore) {
       // The server's own dry run knows what defaults, webhooks and other managers make of it.
@@ -67,17 +96,7 @@ async function update(
     return { live: await cluster.apply(address, pinned(wanted.body, live)), wrote: true };
   } catch (error) {
     if (!hasCode(error, 422)) throw error;
-    // A manifest that was valid before can only have been made invalid by someone's edit.
-    const blamed = error.causes.filter(
-      ({ reason }) => appliedBefore || reason === 'FieldValueDuplicate',
-    );
-    const reclaimed = reclaimLists(
-      live,
-      blamed.map(({ field }) => field),
-    );
-    if (!reclaimed) throw error;
-    const body = pinned(wanted.body, await reassign(live, reclaimed));
-    return { live: await cluster.apply(address, body), wrote: true };
+    return { live: await applyOverEdits(cluster, request, live, error), wrote: true };
   }
 }
 

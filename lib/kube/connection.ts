@@ -39,6 +39,14 @@ interface Reply {
 
 class StaleSocket extends Error {}
 
+/** A server reads an apply as YAML, which takes these for line breaks or refuses them, unless escaped. */
+function encode(body: unknown): string {
+  return JSON.stringify(body).replace(
+    /[\u007f-\u009f\u2028\u2029\ufeff\ufffe\uffff]/g,
+    (char) => `\\u${char.charCodeAt(0).toString(16).padStart(4, '0')}`,
+  );
+}
+
 function parseReply(text: string): unknown {
   try {
     return parseJson(text);
@@ -126,7 +134,7 @@ export class Connection {
     const body =
       call.body === undefined || Buffer.isBuffer(call.body)
         ? call.body
-        : Buffer.from(JSON.stringify(call.body));
+        : Buffer.from(encode(call.body));
     const headers = {
       accept: 'application/json',
       'accept-encoding': 'gzip',

@@ -10,6 +10,13 @@ export class Unreachable extends Error {
     super(message, options);
     this.reason = reason;
   }
+
+  /** Whether this is no fault of the cluster's, or will pass by itself. If so, it spends no attempt. */
+  get passing(): boolean {
+    return ['SpacePending', 'ClusterReplaced', 'Throttled', 'CloudUnavailable'].includes(
+      this.reason,
+    );
+  }
 }
 
 const NETWORK_REASONS: [RegExp, string, string][] = [

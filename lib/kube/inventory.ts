@@ -1,4 +1,5 @@
 import { type ObjectRef, objectKey } from '../resources/manifest.ts';
+import type { Removals } from '../resources/removals.ts';
 import type { ApiResource } from './discovery.ts';
 import type { Failure } from './failure.ts';
 import type { Wanted } from './wanted.ts';
@@ -23,7 +24,7 @@ export interface Kept {
 /** One object that a source has, or may have, put on a cluster. */
 export interface Entry extends ObjectRef {
   once?: true;
-  /** Its manifest asked that it never be pruned. */
+  /** Its last manifest asked that it never be pruned. */
   keep?: true;
   /** The source no longer wants it. */
   dropped?: true;
@@ -34,17 +35,22 @@ export interface Entry extends ObjectRef {
 
 /**
  * The inventory to record before touching the cluster: all that is wanted, in order, and all that
- * is still to be pruned. Without `prune`, objects that are no longer wanted are let go.
+ * is still to be pruned. An object that is neither wanted nor among the removals is let go.
  */
-export function widen(inventory: Entry[], wanted: Wanted[], prune: boolean): Entry[] {
+export function widen(inventory: Entry[], wanted: Wanted[], removals: Removals): Entry[] {
   const known = new Map(inventory.map((entry) => [objectKey(entry), entry]));
-  const current = wanted.map(({ ref, once, keep }): Entry => {
+  const current = wanted.map(({ ref, once }): Entry => {
     const { applied, failure } = known.get(objectKey(ref)) ?? {};
     known.delete(objectKey(ref));
-    return { ...ref, once: once || undefined, keep: keep || undefined, applied, failure };
+    return { ...ref, once: once || undefined, applied, failure };
   });
-  const dropped = prune ? [...known.values()] : [];
-  return [...dropped.map((entry): Entry => ({ ...entry, dropped: true })), ...current];
+  const fates = new Map(known.size > 0 ? removals : []);
+  const dropped = [...known].flatMap(([key, entry]): Entry[] => {
+    const fate = fates.get(key);
+    const once = entry.once || fate === 'Once' || undefined;
+    return fate ? [{ ...entry, dropped: true, once, keep: fate === 'Annotated' || undefined }] : [];
+  });
+  return [...dropped, ...current];
 }
 
 /** Whether Spaceport keeps this object matching its manifest. */

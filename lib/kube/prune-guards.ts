@@ -1,11 +1,10 @@
-import { PRUNE_ANNOTATION } from '../resources/distribution.ts';
+import { forbidsPruning, PRUNE_ANNOTATION } from '../resources/distribution.ts';
 import { valueAt } from '../resources/json.ts';
 import { displayName, kindKey, type ObjectRef } from '../resources/manifest.ts';
 import type { ObjectMeta } from '../resources/meta.ts';
 import { type Address, addressOf, type Cluster } from './cluster.ts';
 import type { Entry, Kept } from './inventory.ts';
 import { CRD, NAMESPACE } from './stages.ts';
-import { forbidsPruning } from './wanted.ts';
 
 /** An object that some source wants on this cluster. */
 export interface Claim {

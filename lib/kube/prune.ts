@@ -1,11 +1,12 @@
 import type { ObjectMeta } from '../resources/meta.ts';
 import { despiteContention } from './apply.ts';
 import { addressOf, type Cluster } from './cluster.ts';
-import { failureFrom, type Redact, waiting } from './failure.ts';
+import { waiting } from './failure.ts';
 import type { Entry, Kept } from './inventory.ts';
 import { type Claim, reasonToKeep } from './prune-guards.ts';
+import { explainRefusal } from './redaction.ts';
 import { inPruneOrder } from './stages.ts';
-import { ownerOf } from './wanted.ts';
+import { ownerOf, type Wanted } from './wanted.ts';
 
 export interface PrunePlan {
   owner: string;
@@ -15,7 +16,8 @@ export interface PrunePlan {
   untilGone: boolean;
   /** How long a custom resource's finalizers get before its operator may be deleted too. */
   finalizerGraceMs: number;
-  redact: Redact;
+  /** What the source still wants, whose secrets no error may show. */
+  wanted: Wanted[];
   proceed(): Promise<boolean>;
 }
 
@@ -69,7 +71,7 @@ export async function prune(
     try {
       outcome = await despiteContention(() => pruneObject(cluster, inventory, entry, plan));
     } catch (error) {
-      const failure = failureFrom(error, plan.redact);
+      const failure = await explainRefusal(cluster, error, entry, plan.wanted);
       entry.failure = { ...failure, message: `cannot delete it: ${failure.message}` };
       entry.kept = undefined;
       continue;

@@ -1,9 +1,8 @@
 import { createHmac } from 'node:crypto';
-import { MANAGED_BY_LABEL, PRUNE_ANNOTATION } from '../resources/distribution.ts';
-import { canonicalJson, isObject, type JsonObject, valueAt, without } from '../resources/json.ts';
+import { MANAGED_BY_LABEL } from '../resources/distribution.ts';
+import { canonicalJson, isObject, type JsonObject, without } from '../resources/json.ts';
 import { isSecret, type Manifest, type ObjectRef, refOf } from '../resources/manifest.ts';
 import { LAST_APPLIED, type ObjectMeta } from '../resources/meta.ts';
-import type { Redact } from './failure.ts';
 
 /** A manifest, ready to send. */
 export interface Wanted {
@@ -11,7 +10,6 @@ export interface Wanted {
   body: Manifest;
   digest: string;
   once: boolean;
-  keep: boolean;
 }
 
 // A manifest saved with `kubectl get` carries these, and they describe some other cluster.
@@ -45,10 +43,6 @@ function normalize(manifest: Manifest): Manifest {
   return manifest;
 }
 
-export function forbidsPruning(metadata: ObjectMeta): boolean {
-  return valueAt(metadata, 'annotations', PRUNE_ANNOTATION) === 'false';
-}
-
 export function ownerOf(metadata: ObjectMeta): string | undefined {
   return metadata.labels?.[MANAGED_BY_LABEL];
 }
@@ -66,28 +60,5 @@ export function want(manifest: Manifest, owner: string, once: boolean, salt: str
     .update(canonicalJson(body))
     .digest('base64url')
     .slice(0, 22);
-  return { ref: refOf(body), body, digest, once, keep: forbidsPruning(metadata) };
-}
-
-function spellings(encoded: string): string[] {
-  const text = Buffer.from(encoded, 'base64').toString();
-  const lines = text.split('\n').map((line) => line.trim());
-  return [encoded, text, JSON.stringify(text).slice(1, -1), ...lines];
-}
-
-/**
- * Admission webhooks like to quote what they refuse. Values of under four characters are masked
- * only in messages about their own Secret: elsewhere they would blot out ordinary words.
- */
-export function redactorFor(wanted: Wanted[], subject?: Wanted): Redact {
-  return (message) =>
-    wanted
-      .filter(({ body }) => isSecret(body))
-      .flatMap((secret) =>
-        Object.values(secret.body.data ?? {})
-          .flatMap((value) => spellings(String(value ?? '')))
-          .filter((value) => value.length >= (secret === subject ? 1 : 4)),
-      )
-      .sort((a, b) => b.length - a.length)
-      .reduce((text, value) => text.replaceAll(value, '***'), message);
+  return { ref: refOf(body), body, digest, once };
 }

@@ -3,7 +3,7 @@ import { type ApplyReport, applyAll } from '../kube/apply-all.ts';
 import type { Cluster } from '../kube/cluster.ts';
 import type { Entry } from '../kube/inventory.ts';
 import { prune } from '../kube/prune.ts';
-import { redactorFor, type Wanted } from '../kube/wanted.ts';
+import type { Wanted } from '../kube/wanted.ts';
 import type { Source } from './state.ts';
 import type { Timing } from './timing.ts';
 import type { Watcher } from './watcher.ts';
@@ -47,7 +47,7 @@ export async function converge(job: Convergence): Promise<ApplyReport> {
     claims: () => watcher.claims(),
     untilGone: source.goal === 'Delete',
     finalizerGraceMs: 2 * job.timing.tickMs,
-    redact: redactorFor(wanted),
+    wanted,
     proceed,
   });
   return { ...report, finished };

@@ -19,7 +19,8 @@ export async function findSuspects(state: SpaceState, cluster: Cluster): Promise
     const { kind } = decide({ source, space, progress, recheck: true, now: Date.now() });
     if (kind === 'recheck' && progress?.state === 'Succeeded') {
       if (source.goal === 'Apply') settled.set(source, await state.inventory(source));
-    } else if (kind === 'recheck' || (kind === 'start' && progress?.state === 'Failed')) {
+    } else if (kind === 'recheck' || kind === 'start' || kind === 'release') {
+      // A job can be owed with nothing marked due, as after its feature was switched back on.
       suspects.push(source);
     }
   }

@@ -48,7 +48,8 @@ export class Job {
     const { source } = this;
     this.wanted = source.goal === 'Apply' ? await this.#state.wanted(source) : [];
     this.#before.inventory = await this.#state.inventory(source);
-    const inventory = widen(this.inventory ?? this.#before.inventory, this.wanted, source.prunes);
+    const removals = await this.#state.removals(source);
+    const inventory = widen(this.inventory ?? this.#before.inventory, this.wanted, removals);
     if (!this.progress.resume) for (const entry of inventory) entry.failure = undefined;
     this.inventory = inventory;
 

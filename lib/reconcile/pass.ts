@@ -4,7 +4,7 @@ import { converge } from './converge.ts';
 import { decide } from './decide.ts';
 import { Job } from './job.ts';
 import { afterAttempt, afterRunningOutOfTime, afterUnreachable, afterWaiting } from './outcome.ts';
-import type { SpaceFacts, SpaceState } from './state.ts';
+import { LeaseLost, type SpaceFacts, type SpaceState } from './state.ts';
 import type { Timing } from './timing.ts';
 import { Watcher } from './watcher.ts';
 
@@ -16,14 +16,11 @@ export interface PassOptions {
   hasTime(): boolean;
 }
 
-/** Obstacles that are no fault of the cluster's, or will pass by themselves, spend no attempt. */
-const PASSING = ['SpacePending', 'ClusterReplaced', 'Throttled', 'CloudUnavailable'];
-
 async function open(state: SpaceState, space: SpaceFacts, timing: Timing): Promise<Cluster> {
   if (space.phase === 'Pending')
     throw new Unreachable('SpacePending', 'the space has not been probed yet');
   if (space.phase === 'Inactive' || space.clusterUID === undefined) {
-    throw new Unreachable(`Space${space.phase}`, `the space is ${space.phase}: ${space.message}`);
+    throw new Unreachable(space.reason, `the space is ${space.phase}: ${space.message}`);
   }
   const cluster = await state.connect();
   try {
@@ -41,8 +38,19 @@ async function open(state: SpaceState, space: SpaceFacts, timing: Timing): Promi
 async function giveUp(job: Job, obstacle: Unreachable, timing: Timing): Promise<void> {
   // A recheck that finds nothing out changes nothing: the next drift check asks again.
   if (job.kind === 'recheck') return;
-  const after = PASSING.includes(obstacle.reason) ? afterWaiting : afterUnreachable;
+  const after = obstacle.passing ? afterWaiting : afterUnreachable;
   await job.finish(after(job.progress, obstacle, timing, Date.now()));
+}
+
+/** Says in the status that the job is held up by Spaceport itself, if the registry will take that. */
+async function admitFault(job: Job, error: unknown, timing: Timing): Promise<void> {
+  if (job.kind === 'recheck' || error instanceof LeaseLost) return;
+  const why = {
+    reason: 'InternalError',
+    message: "Spaceport failed, and will try again; its apply function's log has the cause",
+  };
+  // The first error is the one that gets thrown.
+  await job.finish(afterWaiting(job.progress, why, timing, Date.now())).catch(() => {});
 }
 
 async function run(
@@ -76,12 +84,13 @@ async function runAll(
   options: PassOptions,
 ): Promise<unknown[]> {
   const errors: unknown[] = [];
-  const attempt = async (step: Promise<void>): Promise<boolean> => {
+  const attempt = async (job: Job, step: Promise<void>): Promise<boolean> => {
     try {
       await step;
       return true;
     } catch (error) {
       errors.push(error);
+      await admitFault(job, error, options.timing);
       return false;
     }
   };
@@ -91,13 +100,13 @@ async function runAll(
     cluster = await open(state, (await watcher.view()).space, options.timing);
   } catch (error) {
     if (!(error instanceof Unreachable)) throw error;
-    for (const job of jobs) await attempt(giveUp(job, error, options.timing));
+    for (const job of jobs) await attempt(job, giveUp(job, error, options.timing));
     return errors;
   }
 
   try {
     const prepared: Job[] = [];
-    for (const job of jobs) if (await attempt(job.prepare())) prepared.push(job);
+    for (const job of jobs) if (await attempt(job, job.prepare())) prepared.push(job);
     // A deletion marks its source and then reads bindings. Having written the bindings, read the
     // sources, and one of the two is sure to see the other.
     await watcher.reread();
@@ -113,7 +122,7 @@ async function runAll(
         }
         await giveUp(job, lost, options.timing);
       };
-      await attempt(step());
+      await attempt(job, step());
     }
     return errors;
   } finally {

@@ -3,6 +3,7 @@ import type { Entry } from '../kube/inventory.ts';
 import type { Wanted } from '../kube/wanted.ts';
 import type { JobState } from '../resources/binding.ts';
 import type { Notice } from '../resources/event.ts';
+import type { Removals } from '../resources/removals.ts';
 import type { Phase } from '../resources/space.ts';
 
 /** What a source asks of one space. `None` means leave the cluster as it is. */
@@ -14,8 +15,6 @@ export interface Source {
   name: string;
   revision: number;
   goal: Goal;
-  /** Whether objects that it no longer wants are deleted. */
-  prunes: boolean;
   parallel: boolean;
   changedAt: number;
 }
@@ -23,6 +22,7 @@ export interface Source {
 export interface SpaceFacts {
   phase: Phase;
   /** What the latest probe found. */
+  reason: string;
   message: string;
   /** Known once the cluster has been reached and found to be no other space's. */
   clusterUID?: string;
@@ -63,9 +63,16 @@ export interface SpaceState {
   progress(sources: Source[]): Promise<Map<string, Progress>>;
   inventory(source: Source): Promise<Entry[]>;
   wanted(source: Source): Promise<Wanted[]>;
+  /** All that the source's goal takes off a cluster. */
+  removals(source: Source): Promise<Removals>;
   /** Throws if anyone else wrote the binding since it was read. No inventory means keep it. */
   save(source: Source, progress: Progress, inventory?: Entry[]): Promise<void>;
   announce(source: Source, notice: Notice): Promise<void>;
   /** Throws `Unreachable` if there is no way in. */
   connect(): Promise<Cluster>;
+}
+
+/** The pass may no longer act on its space, and must not record anything more. */
+export class LeaseLost extends Error {
+  override readonly name = 'LeaseLost';
 }

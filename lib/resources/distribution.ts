@@ -8,15 +8,28 @@ import {
   type Located,
   type Manifest,
   manifestFaults,
+  objectKey,
   openLists,
   refOf,
 } from './manifest.ts';
-import { condition, dottedName, type Resource, readyCondition, readyOf } from './meta.ts';
+import {
+  condition,
+  dottedName,
+  type ObjectMeta,
+  type Resource,
+  readyCondition,
+  readyOf,
+} from './meta.ts';
+import { type Removals, removalsAfter } from './removals.ts';
 import { fieldPath } from './schema.ts';
 import { spaceSelector } from './selectors.ts';
 
 export const MANAGED_BY_LABEL = 'resourcedistribution.spaces.upbound.io/managed-by';
 export const PRUNE_ANNOTATION = 'resourcedistribution.spaces.upbound.io/prune';
+
+export function forbidsPruning(metadata: ObjectMeta): boolean {
+  return metadata.annotations?.[PRUNE_ANNOTATION] === 'false';
+}
 
 const manifestSource = z.strictObject({
   type: z.enum(['Inline']).describe('Where the manifests are.'),
@@ -92,6 +105,15 @@ export function listManifests(sources: ManifestSource[]): ListedManifest[] {
   );
 }
 
+/** What would become of each listed object if its manifest went now. */
+export function fatesOf({ sources }: DistributionSpec): Removals {
+  return listManifests(sources).map(({ value, once }) => {
+    const manifest = value as Manifest;
+    const otherwise = forbidsPruning(manifest.metadata) ? 'Annotated' : 'Prune';
+    return [objectKey(refOf(manifest)), once ? 'Once' : otherwise];
+  });
+}
+
 function review(distribution: Distribution): Review {
   const { sources, allowEmpty } = distribution.spec as DistributionSpec;
   const listed = listManifests(sources);
@@ -154,6 +176,10 @@ export const distributionKind: Kind<Distribution> = {
     status: status.describe('How far the rollout has come.'),
   },
   revisionOnly: ['sources'],
+  removals: (previous: DistributionSpec, earlier, next: DistributionSpec) =>
+    next.deletionPolicy === 'Delete'
+      ? removalsAfter(earlier, fatesOf(previous), fatesOf(next))
+      : [],
   columns: [
     nameColumn,
     { name: 'Ready', value: ({ status }) => readyOf(status)?.status },

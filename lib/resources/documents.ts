@@ -97,6 +97,25 @@ function splitYaml(text: string): { lines: string[]; line: number }[] {
   return parts;
 }
 
+/** Text copied from a web page or a chat breaks in ways that the parser describes badly. */
+function pastingFault({
+  lines,
+  line,
+}: {
+  lines: string[];
+  line: number;
+}): DocumentError | undefined {
+  const faults: [RegExp, string][] = [
+    [/^```/, 'this is a Markdown code fence; remove it'],
+    [/^ *(-|[\w./-]+:)?\u00a0/, 'this line has a non-breaking space where YAML needs a plain one'],
+  ];
+  for (const [pattern, cause] of faults) {
+    const at = lines.findIndex((text) => pattern.test(text));
+    if (at >= 0) return new DocumentError(line + at, cause);
+  }
+  return undefined;
+}
+
 function parseYaml(text: string): Document[] {
   const schema = kubectlSchema();
   const budget = { bytes: limits.revisionBytes };
@@ -117,7 +136,7 @@ function parseYaml(text: string): Document[] {
         /^(unidentified alias|unknown tag).*/s,
         '$1; put the value in quotes',
       );
-      throw new DocumentError(part.line + offset, reason);
+      throw pastingFault(part) ?? new DocumentError(part.line + offset, reason);
     }
   });
 }

@@ -12,17 +12,17 @@ export function union(a: FieldSet, b: FieldSet): FieldSet {
   return Object.fromEntries(merged);
 }
 
-/** The set that holds `below` at a path of field names, and nothing else. */
-export function fieldSetAt(path: string[], below: FieldSet = {}): FieldSet {
-  return path.reduceRight((inner: FieldSet, name) => ({ [`f:${name}`]: inner }), below);
+/** The set that holds one path of field names. */
+export function fieldSetAt(path: string[]): FieldSet {
+  return path.reduceRight((inner: FieldSet, name) => ({ [`f:${name}`]: inner }), {});
 }
 
-/** Removes a field and all beneath it, along with parents that held nothing else. */
-export function withoutField(set: FieldSet, [name, ...rest]: string[]): FieldSet {
+/** Parents that held nothing else go too. */
+export function difference(set: FieldSet, taken: FieldSet): FieldSet {
   const entries = Object.entries(set).flatMap(([key, below]): [string, unknown][] => {
-    if (key !== `f:${name}`) return [[key, below]];
-    if (rest.length === 0 || !isObject(below)) return [];
-    const left = withoutField(below, rest);
+    const gone = Object.hasOwn(taken, key) ? taken[key] : undefined;
+    if (!isObject(gone) || !isObject(below)) return [[key, below]];
+    const left = difference(below, gone);
     return Object.keys(left).length > 0 ? [[key, left]] : [];
   });
   return Object.fromEntries(entries);

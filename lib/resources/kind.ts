@@ -1,6 +1,7 @@
 import type * as z from 'zod';
 import type { Resource } from './meta.ts';
 import type { Cause } from './refusal.ts';
+import type { Removals } from './removals.ts';
 
 export type Feature = 'distributions';
 
@@ -34,6 +35,8 @@ export interface Kind<T extends Resource = Resource> {
   fields: { spec?: z.ZodType; status?: z.ZodType } & Record<string, z.ZodType>;
   /** Fields of the spec that are kept only in the sealed revision, being large or secret. */
   revisionOnly?: string[];
+  /** What a new revision may take off the clusters, given the one before. */
+  removals?(previous: object, earlier: Removals, next: object): Removals;
   /** Paths that field selectors may use, beside name and namespace. */
   selectable?: string[];
   columns: Column<T>[];

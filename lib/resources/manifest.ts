@@ -26,7 +26,8 @@ const pathSegment = z
   .string()
   .min(1, 'required')
   .max(253)
-  .regex(/^(?!\.\.?$)[^/%]*$/, 'may not be "." or "..", or contain "/" or "%"');
+  .regex(/^(?!\.\.?$)[^/%]*$/, 'may not be "." or "..", or contain "/" or "%"')
+  .refine((text) => text.isWellFormed(), 'must be valid Unicode');
 const strings = z.record(z.string(), z.string().nullable()).nullish();
 
 const anyManifest = z.looseObject({

@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import { LeaseLost } from '../reconcile/state.ts';
 import { dueMark, type Task, taskId } from './due.ts';
 import type { Queues } from './queues.ts';
 import type { Key, Table } from './table.ts';
@@ -35,10 +36,6 @@ export interface Turn {
 
 /** Resolves to the time at which the task should run again, if it should. */
 export type Work = (turn: Turn) => Promise<number | undefined>;
-
-export class LeaseLost extends Error {
-  override readonly name = 'LeaseLost';
-}
 
 function keyOf(task: Task): Key {
   return { pk: `lease#${taskId(task)}`, sk: '-' };

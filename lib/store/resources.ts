@@ -226,12 +226,13 @@ export class Resources {
     resource: T,
     previous?: Stored<T>,
   ): Promise<Pick<Item, 'object' | 'edition' | 'editedAt' | 'revision' | 'lastApplied'>> {
-    const sealed = kind.revisionOnly && (await this.#seal(resource, previous));
+    const sealed = kind.revisionOnly && (await this.#seal(kind, resource, previous));
     const object = JSON.stringify(recordOf(kind, resource));
     return { object, edition: randomUUID(), editedAt: Date.now(), ...sealed };
   }
 
   async #seal(
+    kind: Kind,
     resource: Resource,
     previous?: Stored<Resource>,
   ): Promise<Pick<Item, 'revision' | 'lastApplied'>> {
@@ -240,8 +241,10 @@ export class Resources {
     let { revision, lastApplied } = previous?.item ?? {};
 
     if (generation !== previous?.resource.metadata.generation) {
-      const salt = previous ? (await this.revision(previous)).salt : randomUUID();
-      const content: Revision = { format: 1, spec: { ...resource.spec }, salt };
+      const spec = { ...resource.spec };
+      const before = previous && (await this.revision(previous));
+      const removals = before ? (kind.removals?.(before.spec, before.removals, spec) ?? []) : [];
+      const content: Revision = { format: 1, spec, removals, salt: before?.salt ?? randomUUID() };
       revision = await this.#revisions.put(uid, String(generation), content);
     }
     const text = annotations?.[LAST_APPLIED];

@@ -4,6 +4,7 @@ import { gunzip, gzip } from 'node:zlib';
 import { LRUCache } from 'lru-cache';
 import { type JsonObject, parseJson } from '../resources/json.ts';
 import { limits } from '../resources/limits.ts';
+import type { Removals } from '../resources/removals.ts';
 import { type Bucket, folders } from './bucket.ts';
 import type { Sealer } from './sealer.ts';
 
@@ -11,6 +12,7 @@ import type { Sealer } from './sealer.ts';
 export interface Revision {
   format: 1;
   spec: JsonObject;
+  removals: Removals;
   /** The same in all of a source's revisions. It keys the digests in its inventories. */
   salt: string;
 }

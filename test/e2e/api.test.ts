@@ -150,6 +150,16 @@ describe('limits', () => {
       () => Buffer.from(`a0: &a0 x\n${bomb}`),
       /aliases expanded, this is over 32 MB/,
     ],
+    [
+      'a name that is no string',
+      () => distribution({ toString: 1 }, [configMap('a')]),
+      /metadata.name: expected string/,
+    ],
+    [
+      'a name that is no text',
+      () => distribution('a', [configMap('a\ud800')]),
+      /must be valid Unicode/,
+    ],
     ['a gzip bomb', () => gzipSync(Buffer.alloc(40 * 1024 * 1024, ' ')), /limit of 32 MB/],
     [
       'a body that Lambda would not admit',

@@ -30,6 +30,7 @@ describe.concurrent('spaceport apply', () => {
     const cwd = folderWith({
       'dir/b.yml': yamlMap(`${name}-3`),
       'dir/a/deep.json': JSON.stringify(configMap(`${name}-2`)),
+      'dir/empty.yaml': '',
       'dir/README.md': '# not a manifest',
       'dir/.github/ci.yaml': 'on: push',
       first: Buffer.from(`\ufeff${yamlMap(`${name}-1`).replaceAll('\n', '\r\n')}`, 'utf16le'),
@@ -41,6 +42,7 @@ describe.concurrent('spaceport apply', () => {
     );
 
     expect(succeeded(result)).toMatch(/created \(4 objects\)\n.* is ready on (\d)\/\1 spaces\n$/);
+    expect(result.stderr).toContain('Warning: dir/empty.yaml holds no objects\n');
     expect(result.stderr).toContain('one: Succeeded\n');
     expect(result.stderr).toContain('two: Succeeded\n');
     expect(

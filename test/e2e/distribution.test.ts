@@ -1,4 +1,5 @@
 import { describe, expect, it } from 'vitest';
+import { spaceKind } from '../../lib/resources/space.ts';
 import { useFleet } from '../support/fleet.ts';
 import {
   configMap,
@@ -67,6 +68,31 @@ describe('selection', () => {
       ['one', 'two', 'three'],
       ['two'],
     ]);
+  });
+
+  it('is no longer Ready from the moment that another space matches', async () => {
+    const name = unique('arrive');
+    await fleet.rollOut(
+      name,
+      [configMap(name)],
+      select({ labelSelectors: [{ matchLabels: { [name]: 'yes' } }] }),
+    );
+    const released = Promise.withResolvers();
+    using _slow = fleet.taps.two.rule(({ url }) =>
+      url.includes(name) ? released.promise : undefined,
+    );
+
+    await fleet.client.patch(spaceKind, 'default', 'two', {
+      metadata: { labels: { [name]: 'yes' } },
+    });
+
+    expect((await fleet.summary(name)).cells).toMatchObject({
+      Ready: 'False',
+      Provisioned: '0/1',
+      Message: 'waiting for two',
+    });
+    released.resolve();
+    await fleet.shows(name, { Ready: 'True', Provisioned: '1/1' });
   });
 
   it('stays within its group', async () => {
@@ -304,13 +330,13 @@ describe.concurrent('a distribution', () => {
     };
     const exported = configMap(
       name,
-      {},
+      { text: 'a \u2028 b\u0085c\u007f😀' },
       { uid: 'from-elsewhere', resourceVersion: '7', managedFields: [{ manager: 'x' }] },
     );
 
     await fleet.rollOut(name, [{ apiVersion: 'v1', kind: 'List', items: [policy, exported] }]);
 
     expect((await fleet.admins.one.get(policy)).spec.ingress).toEqual(ingress);
-    expect(await fleet.admins.one.get(exported)).toBeDefined();
+    expect((await fleet.admins.one.get(exported)).data).toEqual(exported.data);
   });
 });

@@ -69,6 +69,44 @@ describe.concurrent('drift', () => {
     await becomes(service, { spec: { ports: [{ name: 'http', port: 80 }] } });
   });
 
+  it('is repaired after a value was swapped for a reference, and takes nothing else of theirs', async () => {
+    const name = unique('sidecar');
+    const withPorts = (...names) =>
+      deployment(name, {
+        containers: [
+          {
+            name: 'app',
+            image: 'app:1',
+            env: [{ name: 'OURS', value: '1' }],
+            ports: names.map((port, n) => ({ name: port, containerPort: 80 + n })),
+          },
+        ],
+      });
+    const pod = (containers) => ({ spec: { template: { spec: { containers } } } });
+    const theirs = { name: 'THEIRS', value: '2' };
+    await fleet.rollOut(name, [withPorts('http')]);
+    const [app] = withPorts('http').spec.template.spec.containers;
+    const swapped = { name: 'OURS', valueFrom: { fieldRef: { fieldPath: 'metadata.name' } } };
+    await edit(
+      deployment(name),
+      pod([
+        { ...app, env: [swapped, theirs] },
+        { name: 'sidecar', image: 'sidecar:1' },
+      ]),
+    );
+    const repaired = pod([{ env: [{ name: 'OURS', value: '1' }, theirs] }, { name: 'sidecar' }]);
+    await becomes(deployment(name), repaired);
+
+    await fleet.put(name, [withPorts('http', 'http')]);
+    await fleet.jobBecomes(name, 'one', {
+      state: 'Rejected',
+      message: expect.stringContaining('Duplicate value'),
+    });
+    await fleet.rollOut(name, [withPorts('http', 'admin')]);
+
+    expect(await live(deployment(name))).toMatchObject(repaired);
+  });
+
   it("covers a Secret's stringData, whose dropped keys go", async () => {
     const name = unique('string');
     await fleet.rollOut(name, [secret(name, { a: 'first', b: 'second' })]);

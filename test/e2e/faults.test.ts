@@ -9,7 +9,9 @@ import {
   configMap,
   DELETE,
   distribution,
+  inline,
   on,
+  PRUNE,
   secret,
   widget,
   widgetCrd,
@@ -77,6 +79,7 @@ it('case 2: nothing is deleted when a revision cannot be read', async () => {
     });
     await fleet.put(name, [configMap(name, { version: '2' })], DELETE);
     await eventually(() => expect(failures).toBeGreaterThan(1));
+    await fleet.jobBecomes(name, 'one', { state: 'Waiting', reason: 'InternalError' });
   }
 
   await fleet.shows(name, { Ready: 'True' });
@@ -98,7 +101,7 @@ it('finishes a rollout and a deletion although the API could send no message', a
 it('leaks nothing when a pass created objects but could not record its result', async () => {
   const name = unique('unrecorded');
   using _fault = fleet.intercept((_service, { body }) => {
-    if (/"Item".*bindings#.*"goal":\{"S":"Apply".*Succeeded/.test(body)) throw broken();
+    if (/"Item".*bindings#.*"goal":\{"S":"Apply".*(Succeeded|Waiting)/.test(body)) throw broken();
   });
   await fleet.put(name, [configMap(name)], DELETE);
   await eventually(async () => expect(await fleet.admins.one.get(configMap(name))).toBeDefined());
@@ -195,6 +198,54 @@ it('accepts a Secret with a warning, and lets its value reach nothing in clear b
   const everything = [...sent, fleet.logs(), JSON.stringify(views)].join();
   for (const form of [value, btoa(value), 'k8s-aws-v1.']) expect(everything).not.toContain(form);
   expect(await fleet.kubectl(`get rd ${name} -o yaml`)).toContain(`password: ${value}`);
+});
+
+it("masks a Secret's old value when its rotation or its deletion is refused", async () => {
+  const [name, old] = [unique('rotate'), `old-${randomUUID()}`];
+  await fleet.rollOut(name, [secret(name, { password: old })], DELETE);
+  using _echo = fleet.taps.one.rule(
+    ({ write, url }) =>
+      write && url.includes(name) && { code: 400, message: `it was ${btoa(old)}` },
+  );
+
+  await fleet.put(name, [secret(name, { password: 'new value' })], DELETE);
+  await fleet.jobBecomes(name, 'one', {
+    state: 'Rejected',
+    message: `Secret/default/${name}: it was ***`,
+  });
+  await fleet.remove(name);
+  await fleet.jobBecomes(name, 'one', {
+    action: 'Delete',
+    message: `Secret/default/${name}: cannot delete it: it was ***`,
+  });
+});
+
+it('spares on a space that missed some revisions what those revisions spared', async () => {
+  const name = unique('missed');
+  const [annotated, once, orphaned, last, doomed] = [
+    'annotated',
+    'once',
+    'orphaned',
+    'last',
+    'doomed',
+  ].map((suffix) => configMap(`${name}-${suffix}`));
+  const marked = (map) =>
+    configMap(map.metadata.name, map.data, { annotations: { [PRUNE]: 'false' } });
+  await fleet.rollOut(name, [annotated, once, orphaned, last, doomed], DELETE);
+  {
+    using _down = fleet.taps.one.rule(() => ({ code: 503, message: 'down' }));
+    await fleet.put(name, [], {
+      sources: [inline([marked(annotated), last, doomed]), inline([once], 'ApplyOnce')],
+    });
+    await fleet.put(name, [last], DELETE);
+    await fleet.put(name, [marked(last)], DELETE);
+    await fleet.remove(name);
+  }
+
+  await eventually(async () => expect(await fleet.summary(name)).toBeUndefined());
+
+  expect(allDeletes(name).map(({ url }) => url)).toEqual([expect.stringContaining('-doomed')]);
+  await fleet.spaceBecomes('one', 'Active');
 });
 
 it('case 15: a 700 KB CRD in a 5 MB set fits every limit, and is purged afterwards', async () => {

@@ -1,8 +1,7 @@
 import { expect, it } from 'vitest';
 import { ApiError, Unreachable, unreachableFrom } from '../../lib/kube/errors.ts';
 import { failureFrom } from '../../lib/kube/failure.ts';
-import { redactorFor, want } from '../../lib/kube/wanted.ts';
-import { secret } from '../support/manifests.ts';
+import { redactorFor } from '../../lib/kube/redaction.ts';
 
 const keep = (text) => text;
 
@@ -41,7 +40,7 @@ it.each([
 
 it('masks a secret however the server spells it, even at the point where a message is cut', () => {
   const value = 'first "line"\nsecond line';
-  const redact = redactorFor([want(secret('a', { key: value }), 'a', false, 'salt')]);
+  const redact = redactorFor([], [{ data: { key: btoa(value) } }]);
 
   expect(redact(`${value} | ${JSON.stringify(value)} | ${btoa(value)} | second line`)).toBe(
     '*** | "***" | *** | ***',

@@ -2,7 +2,9 @@ import { expect, it } from 'vitest';
 import { Cluster } from '../../lib/kube/cluster.ts';
 import { Connection } from '../../lib/kube/connection.ts';
 import { want } from '../../lib/kube/wanted.ts';
+import { findSuspects } from '../../lib/reconcile/drift-check.ts';
 import { runPass } from '../../lib/reconcile/pass.ts';
+import { LeaseLost } from '../../lib/reconcile/state.ts';
 import { timingFor } from '../../lib/reconcile/timing.ts';
 import { adminOf } from '../support/cluster.ts';
 import { configMap } from '../support/manifests.ts';
@@ -17,7 +19,7 @@ async function stateFor(name, manifests) {
       name,
       revision: 1,
       goal: 'Apply',
-      prunes: true,
+
       parallel: false,
       changedAt: 0,
     },
@@ -26,7 +28,7 @@ async function stateFor(name, manifests) {
     entries: [],
     writes: 0,
     read: async () => ({
-      space: { phase: 'Active', clusterUID: state.clusterUID },
+      space: { phase: 'Active', clusterUID: state.clusterUID, ...state.space },
       sources: [{ ...state.source }],
     }),
     progress: async () => new Map(state.recorded ? [[name, state.recorded]] : []),
@@ -36,6 +38,7 @@ async function stateFor(name, manifests) {
       [state.recorded, state.entries] = [progress, structuredClone(inventory)];
       state.onSave?.();
     },
+    removals: async () => [],
     async announce() {},
     async connect() {
       const { server, ca, admin } = state.target;
@@ -97,7 +100,7 @@ it('starts no write that its lease does not cover', async () => {
   const name = unique('lease');
   const state = await stateFor(name, [configMap(name)]);
   state.permit = () => {
-    throw new Error('lease lost');
+    throw new LeaseLost('lease lost');
   };
 
   await expect(pass(state)).rejects.toThrow('lease lost');
@@ -120,4 +123,29 @@ it('starts over, ApplyOnce objects included, on a cluster that was replaced', as
   await state.moveTo(shared.clusters[1]);
   await pass(state);
   expect([state.writes, state.recorded.state]).toEqual([2, 'Succeeded']);
+});
+
+it.each([
+  ['Timeout', 'Retrying', 1],
+  ['Throttled', 'Waiting', 0],
+  ['CloudUnavailable', 'Waiting', 0],
+])('on a space that is Inactive for %s, is %s', async (reason, expected, attempts) => {
+  const name = unique('inactive');
+  const state = Object.assign(await stateFor(name, [configMap(name)]), {
+    space: { phase: 'Inactive', reason },
+  });
+
+  await pass(state);
+
+  expect(state.recorded).toMatchObject({ state: expected, attempts, reason });
+});
+
+it('is asked for by a drift check when a source was never started on the space', async () => {
+  const name = unique('owed');
+  const state = await stateFor(name, [configMap(name)]);
+  const cluster = await state.connect();
+
+  expect(await findSuspects(state, cluster)).toEqual([name]);
+  await pass(state);
+  expect(await findSuspects(state, cluster).finally(() => cluster.close())).toEqual([]);
 });

@@ -75,6 +75,8 @@ describe('documents', () => {
     ['a: 1\npassword: *hunter2\n', 2, /unidentified alias; put the value in quotes/],
     ['a: 1\npassword: !hunter2 x\n', 2, /unknown tag; put the value in quotes/],
     ['a: {{ hunter2 }}\n', 1, /template/],
+    ['```yaml\na: 1\n```\n', 1, /Markdown code fence/],
+    ['a: 1\nb:\u00a0hunter2\nc: 1\n', 2, /non-breaking space/],
     ['a: .inf\n', 1, /no \.inf/],
     ['a: &a [*a]\n', 1, /nested more than 100/],
     [Buffer.from('a: 1\nb: caf\xe9\n', 'latin1'), 2, /not UTF-8/],
