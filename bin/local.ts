@@ -40,6 +40,10 @@ export function localCommand(terminal: Terminal): Command {
     .option('--drift-every <ticks>', 'how often to check for drift', between(1, 1440, true), 1)
     .option('--empty', 'do not roll out the example')
     .option('--once', 'exit after the example, with 0 only if it became Ready')
+    .addHelpText(
+      'after',
+      '\nExamples:\n  spaceport local --clusters 2 --tick 5\n  spaceport local --attach ~/.kube/config',
+    )
     .action(async (options: LocalOptions) => {
       const { runLocally } = await import('../infra/local/run.ts');
       await runLocally(options, terminal);

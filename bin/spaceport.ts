@@ -1,21 +1,21 @@
-#!/usr/bin/env node
-import { createProgram } from '../lib/cli/program.ts';
+import { createInterface } from 'node:readline/promises';
+import { createProgram, runProgram } from '../lib/cli/program.ts';
 import type { Terminal } from '../lib/cli/session.ts';
-import { messageOf } from '../lib/resources/refusal.ts';
 import { localCommand } from './local.ts';
 
 const terminal: Terminal = {
   env: process.env,
-  get stdin() {
-    return process.stdin;
-  },
+  stdin: () => process.stdin,
   out: (line) => console.log(line),
   err: (line) => console.error(line),
+  async confirm(question) {
+    if (!process.stdin.isTTY || !process.stderr.isTTY) return false;
+    using prompt = createInterface({ input: process.stdin, output: process.stderr });
+    return /^y(es)?$/i.test((await prompt.question(`${question} [y/N] `)).trim());
+  },
 };
 
-try {
-  await createProgram(terminal).addCommand(localCommand(terminal)).parseAsync();
-} catch (error) {
-  for (const line of messageOf(error).split('\n')) console.error(`error: ${line}`);
-  process.exitCode = 1;
-}
+process.exitCode = await runProgram(
+  createProgram(terminal).addCommand(localCommand(terminal)),
+  terminal,
+);

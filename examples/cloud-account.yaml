@@ -1,4 +1,4 @@
-# An AWS account whose EKS clusters Spaceport may be granted. docs/registration.md has the role.
+# An AWS account whose EKS clusters Spaceport may be granted. docs/providers.md has the other clouds.
 apiVersion: spaceport.dev/v1alpha1
 kind: CloudAccount
 metadata:

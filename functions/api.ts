@@ -25,7 +25,12 @@ const inspector = new Inspector(async (question) => {
 });
 
 const server = new ApiServer(
-  { fleet, inspector, trustedPrincipals: own.SPACEPORT_TRUSTED_PRINCIPALS },
+  {
+    fleet,
+    inspector,
+    principal: own.SPACEPORT_IDENTITY_ROLE,
+    rates: { cpu: own.SPACEPORT_CPU_RATE, memory: own.SPACEPORT_MEMORY_RATE },
+  },
   new Authenticator({
     installationId: own.SPACEPORT_INSTALLATION_ID,
     partition: partitionOf(settings.AWS_REGION).name,

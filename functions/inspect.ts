@@ -1,9 +1,7 @@
 import { answer, question } from '../lib/fleet/inspect.ts';
-import { createCloud } from './shared/cloud.ts';
-import { fleet, lambda, settings } from './shared/runtime.ts';
+import { clouds, connector, identity } from './shared/cloud.ts';
+import { fleet, lambda } from './shared/runtime.ts';
 
-const cloud = createCloud(settings);
+const reach = { store: fleet.store, identity, clouds, connector };
 
-export const handler = lambda((event: unknown) =>
-  answer(fleet.store, cloud, question.parse(event)),
-);
+export const handler = lambda((event: unknown) => answer(reach, question.parse(event)));

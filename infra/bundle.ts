@@ -1,8 +1,7 @@
-import { join } from 'node:path';
+import { dirname, join } from 'node:path';
 import { buildSync } from 'esbuild';
+import { modulePath } from './layout.ts';
 import { type FunctionName, functionNames } from './topology.ts';
-
-const root = join(import.meta.dirname, '..');
 
 export function bundlePath(outdir: string, name: FunctionName): string {
   return join(outdir, name, 'index.mjs');
@@ -14,9 +13,9 @@ export function bundlePath(outdir: string, name: FunctionName): string {
  */
 export function bundleFunctions(outdir: string): void {
   buildSync({
-    absWorkingDir: root,
+    absWorkingDir: dirname(import.meta.dirname),
     entryPoints: functionNames.map((name) => ({
-      in: `functions/${name}.ts`,
+      in: modulePath(`functions/${name}`),
       out: `${name}/index`,
     })),
     outdir,

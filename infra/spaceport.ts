@@ -7,20 +7,24 @@ import { SqsEventSource } from 'aws-cdk-lib/aws-lambda-event-sources';
 import { CfnSchedule } from 'aws-cdk-lib/aws-scheduler';
 import type { ITopic } from 'aws-cdk-lib/aws-sns';
 import { Construct } from 'constructs';
-import { principalOf } from '../lib/clouds/principal.ts';
+import { principalOf } from '../lib/resources/principal.ts';
+import { DEFAULT_RATES } from '../lib/resources/reports.ts';
 import type { QueueName } from '../lib/store/queues.ts';
 import { Alarms } from './alarms.ts';
 import { bundleFunctions } from './bundle.ts';
 import { Gateway, type Throttle } from './gateway.ts';
+import { Identity } from './identity.ts';
 import { Registry } from './registry.ts';
 import {
-  apiEnvironmentOf,
+  clusterFacing,
+  DISCOVER_EVERY,
   DRIFT_EVERY,
   eachOf,
   environmentOf,
   type FunctionName,
   functionNames,
   functions,
+  lateEnvironmentOf,
   queueNames,
   queues as queueSpecs,
   TICK_SECONDS,
@@ -42,6 +46,8 @@ export interface SpaceportProps {
   cloudRoleArns?: string[];
   /** @default 100 requests a second, in bursts of 200 */
   throttle?: Throttle;
+  /** The price of a core and of a GiB for an hour. @default { cpu: 0.04, memory: 0.005 } */
+  showbackRates?: { cpu: number; memory: number };
   /** Notified when an alarm goes off. */
   alarmTopic?: ITopic;
 }
@@ -110,6 +116,7 @@ export class Spaceport extends Construct {
       queueUrls: eachOf(queueNames, (name) => queues[name].queue.queueUrl),
       features: props.features?.distributions === false ? [] : ['distributions'],
       tickSeconds: TICK_SECONDS,
+      discoverEvery: DISCOVER_EVERY,
       driftEvery: props.driftCheckMinutes ?? DRIFT_EVERY,
     };
     // Assets are copied into the cloud assembly as they are declared, so this folder can go.
@@ -129,7 +136,6 @@ export class Spaceport extends Construct {
           bundles,
           environment: environmentOf(name, wiring),
           statements: [...registry.statementsFor(functions[name]), ...sends],
-          cloudRoleArns: props.cloudRoleArns,
           network: props.network,
         });
         registry.explainWildcards(worker.role);
@@ -141,7 +147,7 @@ export class Spaceport extends Construct {
   }
 
   #connect(
-    { admins }: SpaceportProps,
+    { admins, cloudRoleArns, showbackRates }: SpaceportProps,
     workers: Record<FunctionName, Worker>,
     queues: Record<QueueName, WorkQueue>,
   ): void {
@@ -160,14 +166,23 @@ export class Spaceport extends Construct {
         resources: [inspect.function.functionArn],
       }),
     );
-    const environment = apiEnvironmentOf({
+    const identity = new Identity(
+      this,
+      'Identity',
+      clusterFacing.map((name) => workers[name].role),
+      cloudRoleArns,
+    );
+    const wiring = {
       installationId: this.installationId,
       admins: Fn.join(',', admins),
-      roleArnOf: (name) => workers[name].role.roleArn,
+      rates: showbackRates ?? DEFAULT_RATES,
+      identityRole: identity.role.roleArn,
       inspectFunction: inspect.function.functionName,
-    });
-    for (const [name, value] of Object.entries(environment))
-      api.function.addEnvironment(name, value);
+    };
+    for (const name of functionNames) {
+      for (const entry of Object.entries(lateEnvironmentOf(name, wiring)))
+        workers[name].function.addEnvironment(...entry);
+    }
   }
 
   #schedule({ function: target }: Worker): void {

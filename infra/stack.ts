@@ -25,6 +25,9 @@ const settings = z.strictObject({
   throttle: z
     .strictObject({ rateLimit: z.number().positive(), burstLimit: z.int().positive() })
     .optional(),
+  showbackRates: z
+    .strictObject({ cpu: z.number().nonnegative(), memory: z.number().nonnegative() })
+    .optional(),
   alarmTopicArn: z.string().startsWith('arn:').optional(),
 });
 type Settings = z.infer<typeof settings>;

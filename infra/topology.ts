@@ -1,4 +1,5 @@
 import type { Feature } from '../lib/resources/kind.ts';
+import type { Rates } from '../lib/resources/reports.ts';
 import type { QueueName } from '../lib/store/queues.ts';
 
 // The one description of what runs where. The stack and local runs are both built from it.
@@ -11,13 +12,14 @@ export interface FunctionSpec {
   description: string;
   timeoutSeconds: number;
   memoryMb: number;
-  /** Assumes cloud roles, and joins the VPC. */
+  /** Assumes the identity role, and joins the VPC. */
   facesClusters?: true;
   sendsTo: QueueName[];
   table: TableAction[];
   readsDueIndex?: true;
   revisions?: FolderAction[];
   inventories?: FolderAction[];
+  reports?: FolderAction[];
   key?: ('GenerateDataKey' | 'Decrypt')[];
 }
 
@@ -30,6 +32,7 @@ export const functions: Record<FunctionName, FunctionSpec> = {
     table: ['GetItem', 'Query', 'PutItem', 'UpdateItem', 'DeleteItem'],
     revisions: ['GetObject', 'PutObject'],
     inventories: ['GetObject'],
+    reports: ['GetObject'],
     key: ['GenerateDataKey', 'Decrypt'],
   },
   schedule: {
@@ -41,13 +44,14 @@ export const functions: Record<FunctionName, FunctionSpec> = {
     readsDueIndex: true,
   },
   probe: {
-    description: 'Checks that spaces answer, and looks for drift',
-    timeoutSeconds: 120,
+    description: 'Checks that spaces answer, looks for drift, and discovers what they hold',
+    timeoutSeconds: 180,
     memoryMb: 512,
     facesClusters: true,
     sendsTo: ['apply'],
     table: ['GetItem', 'BatchGetItem', 'Query', 'PutItem', 'UpdateItem'],
     inventories: ['GetObject'],
+    reports: ['GetObject', 'PutObject'],
   },
   plan: {
     description: "Wakes a group's spaces, and sums their results into status",
@@ -70,7 +74,7 @@ export const functions: Record<FunctionName, FunctionSpec> = {
     key: ['Decrypt'],
   },
   inspect: {
-    description: "Answers the API's questions about cloud accounts",
+    description: "Answers the API's questions about cloud accounts and clusters",
     timeoutSeconds: 25,
     memoryMb: 512,
     facesClusters: true,
@@ -96,6 +100,7 @@ export const queueNames = Object.keys(queues) as QueueName[];
 
 export const TICK_SECONDS = 60;
 export const DRIFT_EVERY = 5;
+export const DISCOVER_EVERY = 60;
 export const MAX_RECEIVES = 3;
 
 /** Six times the function's timeout, as Lambda advises. */
@@ -119,6 +124,7 @@ export interface Wiring {
   features: Feature[];
   tickSeconds: number;
   driftEvery: number;
+  discoverEvery: number;
 }
 
 export function environmentOf(name: FunctionName, wiring: Wiring): Record<string, string> {
@@ -133,32 +139,34 @@ export function environmentOf(name: FunctionName, wiring: Wiring): Record<string
     SPACEPORT_FEATURES: wiring.features.join(','),
     SPACEPORT_TICK_SECONDS: String(wiring.tickSeconds),
     SPACEPORT_DRIFT_EVERY: String(wiring.driftEvery),
+    SPACEPORT_DISCOVER_EVERY: String(wiring.discoverEvery),
     ...Object.fromEntries(urls),
   };
 }
 
-export interface ApiWiring {
+/** What is known only once the functions exist. */
+export interface LateWiring {
   installationId: string;
   /** Separated by commas. */
   admins: string;
-  roleArnOf(name: FunctionName): string;
+  identityRole: string;
+  rates: Rates;
   inspectFunction: string;
 }
 
-/** What the `api` function needs besides. */
-export function apiEnvironmentOf({
-  installationId,
-  admins,
-  roleArnOf,
-  inspectFunction,
-}: ApiWiring): Record<string, string> {
+export function lateEnvironmentOf(name: FunctionName, wiring: LateWiring): Record<string, string> {
+  const identity = { SPACEPORT_IDENTITY_ROLE: wiring.identityRole };
+  if (name !== 'api') return functions[name].facesClusters ? identity : {};
   return {
-    SPACEPORT_INSTALLATION_ID: installationId,
-    SPACEPORT_ADMINS: admins,
-    SPACEPORT_TRUSTED_PRINCIPALS: functionNames
-      .filter((name) => functions[name].facesClusters)
-      .map(roleArnOf)
-      .join(','),
-    SPACEPORT_INSPECT_FUNCTION: inspectFunction,
+    ...identity,
+    SPACEPORT_INSTALLATION_ID: wiring.installationId,
+    SPACEPORT_ADMINS: wiring.admins,
+    SPACEPORT_CPU_RATE: String(wiring.rates.cpu),
+    SPACEPORT_MEMORY_RATE: String(wiring.rates.memory),
+    SPACEPORT_INSPECT_FUNCTION: wiring.inspectFunction,
   };
 }
+
+export const clusterFacing: FunctionName[] = functionNames.filter(
+  (name) => functions[name].facesClusters,
+);

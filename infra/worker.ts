@@ -1,5 +1,5 @@
 import { dirname } from 'node:path';
-import { Aws, Duration, RemovalPolicy, Validations } from 'aws-cdk-lib';
+import { Duration, RemovalPolicy, Validations } from 'aws-cdk-lib';
 import type { ISecurityGroup, IVpc, SubnetSelection } from 'aws-cdk-lib/aws-ec2';
 import { Effect, PolicyStatement, Role, ServicePrincipal } from 'aws-cdk-lib/aws-iam';
 import {
@@ -28,7 +28,6 @@ export interface WorkerProps {
   bundles: string;
   environment: Record<string, string>;
   statements: PolicyStatement[];
-  cloudRoleArns: string[] | undefined;
   network: Network | undefined;
 }
 
@@ -70,7 +69,6 @@ export class Worker extends Construct {
     logGroup.grantWrite(this.role);
     for (const statement of [...statements, ...(network ? networkStatements() : [])])
       this.role.addToPolicy(statement);
-    if (spec.facesClusters) this.#allowCloudRoles(props.cloudRoleArns);
 
     this.function = new LambdaFunction(this, 'Function', {
       description: `Spaceport ${name}: ${spec.description}`,
@@ -98,26 +96,6 @@ export class Worker extends Construct {
         id: 'AwsSolutions-IAM5[Resource::*]',
         reason:
           "Lambda's network interface actions take no narrower resource. The function's own code is denied them.",
-      });
-    }
-  }
-
-  #allowCloudRoles(arns: string[] | undefined): void {
-    this.role.addToPolicy(
-      new PolicyStatement({
-        actions: ['sts:AssumeRole'],
-        resources: arns ?? [`arn:${Aws.PARTITION}:iam::*:role/*`],
-        conditions: { StringLike: { 'sts:ExternalId': 'spaceport-*' } },
-      }),
-    );
-    const patterns = (arns ?? ['arn:<AWS::Partition>:iam::*:role/*']).filter((arn) =>
-      arn.includes('*'),
-    );
-    for (const pattern of patterns) {
-      Validations.of(this.role).acknowledge({
-        id: `AwsSolutions-IAM5[Resource::${pattern}]`,
-        reason:
-          'Cloud accounts are added after deployment, and each role decides for itself whether to trust this one. `cloudRoleArns` narrows it.',
       });
     }
   }

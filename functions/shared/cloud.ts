@@ -1,14 +1,35 @@
 import { EKSClient } from '@aws-sdk/client-eks';
 import { STSClient } from '@aws-sdk/client-sts';
-import type { Cloud } from '../../lib/clouds/cloud.ts';
+import { Aks, AZURE } from '../../lib/clouds/aks.ts';
+import type { Clouds } from '../../lib/clouds/cloud.ts';
 import { Eks } from '../../lib/clouds/eks.ts';
+import { Gke, GOOGLE } from '../../lib/clouds/gke.ts';
+import { Identity } from '../../lib/clouds/identity.ts';
+import { Oidc } from '../../lib/clouds/oidc.ts';
+import { Connector } from '../../lib/fleet/connector.ts';
 import { clientConfig } from './aws.ts';
-import type { Settings } from './settings.ts';
+import { fleet, settings } from './runtime.ts';
+import { readCloudSettings } from './settings.ts';
 
-export function createCloud(settings: Settings): Cloud {
-  const config = clientConfig(settings);
-  return new Eks({
-    sts: new STSClient(config),
-    eks: (region, credentials) => new EKSClient({ ...config, region, credentials }),
-  });
-}
+// What the functions that face clouds and clusters build besides.
+
+const config = clientConfig(settings);
+const own = readCloudSettings();
+
+export const identity: Identity = new Identity(
+  own.SPACEPORT_IDENTITY_ROLE,
+  (credentials = config.credentials) => new STSClient({ ...config, credentials }),
+);
+
+export const clouds: Clouds = {
+  // More attempts than usual, since EKS throttles readily.
+  eks: new Eks(
+    identity,
+    (region, credentials) => new EKSClient({ ...config, region, credentials, maxAttempts: 6 }),
+  ),
+  gke: new Gke(identity, settings.AWS_REGION, own.SPACEPORT_GOOGLE_ENDPOINTS ?? GOOGLE),
+  aks: new Aks(identity, own.SPACEPORT_AZURE_ENDPOINTS ?? AZURE),
+  oidc: new Oidc(identity),
+};
+
+export const connector: Connector = new Connector(fleet.store, clouds);

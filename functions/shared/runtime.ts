@@ -39,6 +39,7 @@ export const fleet: Fleet = {
     },
   }),
   timing: timingFor(settings.SPACEPORT_TICK_SECONDS),
+  discoveryMs: settings.SPACEPORT_DISCOVER_EVERY * settings.SPACEPORT_TICK_SECONDS * 1000,
   features: new Set(settings.SPACEPORT_FEATURES),
   telemetry: {
     info: (message, facts = {}) => logger.info(message, facts),

@@ -24,14 +24,31 @@ const schema = z.object({
   SPACEPORT_PROBE_QUEUE: z.string().optional(),
   SPACEPORT_FEATURES: list.pipe(z.array(z.enum(['distributions']))),
   SPACEPORT_TICK_SECONDS: z.coerce.number().positive(),
+  SPACEPORT_DISCOVER_EVERY: z.coerce.number().int().positive(),
   SPACEPORT_DRIFT_EVERY: z.coerce.number().int().positive(),
 });
 
 const apiSchema = z.object({
   SPACEPORT_INSTALLATION_ID: z.string(),
   SPACEPORT_ADMINS: list,
-  SPACEPORT_TRUSTED_PRINCIPALS: list,
+  SPACEPORT_CPU_RATE: z.coerce.number().nonnegative(),
+  SPACEPORT_MEMORY_RATE: z.coerce.number().nonnegative(),
+  SPACEPORT_IDENTITY_ROLE: z.string(),
   SPACEPORT_INSPECT_FUNCTION: z.string(),
+});
+
+const endpoint = z.object({ server: z.url(), ca: z.string().optional() });
+const json = z.string().transform((text): unknown => JSON.parse(text));
+
+const cloudSchema = z.object({
+  SPACEPORT_IDENTITY_ROLE: z.string(),
+  // Like AWS_ENDPOINT_URL, for the other clouds.
+  SPACEPORT_GOOGLE_ENDPOINTS: json
+    .pipe(z.object({ sts: z.url(), iamCredentials: z.url(), container: endpoint }))
+    .optional(),
+  SPACEPORT_AZURE_ENDPOINTS: json
+    .pipe(z.object({ login: endpoint, management: endpoint }))
+    .optional(),
 });
 
 export type Settings = z.infer<typeof schema>;
@@ -49,4 +66,8 @@ export function readSettings(): Settings {
 
 export function readApiSettings(): z.infer<typeof apiSchema> {
   return read(apiSchema);
+}
+
+export function readCloudSettings(): z.infer<typeof cloudSchema> {
+  return read(cloudSchema);
 }

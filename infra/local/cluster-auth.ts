@@ -1,13 +1,11 @@
 import { createServer } from 'node:http';
 import { json } from 'node:stream/consumers';
 import { CLUSTER_HEADER, readToken } from '../../lib/clouds/eks-token.ts';
-import { principalOf } from '../../lib/clouds/principal.ts';
+import { DEPLOYER } from '../../lib/resources/cloud-account.ts';
 import { valueAt } from '../../lib/resources/json.ts';
+import { principalOf } from '../../lib/resources/principal.ts';
 import { CLOUD_ROLE, type Iam } from './aws/iam.ts';
 import { type Cleanup, guarded, LOOPBACK, listen, sendJson } from './serve.ts';
-
-/** The Kubernetes user that the cloud role maps to, as an EKS access entry would have it. */
-export const DEPLOYER = 'spaceport-deployer';
 
 /** What EKS checks: the token's form, age and signature, the cluster's name, and who signed. */
 export function admitsToken(iam: Iam, clusterName: string, token: string): boolean {
@@ -24,20 +22,23 @@ export function admitsToken(iam: Iam, clusterName: string, token: string): boole
   }
 }
 
+/** The user that a token stands for on a cluster, if any. */
+export type TokenCheck = (clusterName: string, token: string) => string | undefined;
+
+export function eksTokens(iam: Iam): TokenCheck {
+  return (clusterName, token) => (admitsToken(iam, clusterName, token) ? DEPLOYER : undefined);
+}
+
 /** The API servers' token webhook. Each calls the returned URL with its name as the path. */
-export async function startTokenWebhook(iam: Iam, cleanup: Cleanup): Promise<string> {
+export async function startTokenWebhook(check: TokenCheck, cleanup: Cleanup): Promise<string> {
   const server = createServer(
     guarded(async (request, response) => {
       const token = String(valueAt(await json(request), 'spec', 'token'));
-      const authenticated = admitsToken(
-        iam,
-        (request.url ?? '').slice(1).replace(/\?.*/, ''),
-        token,
-      );
+      const username = check((request.url ?? '').slice(1).replace(/\?.*/, ''), token);
       sendJson(response, 200, {
         apiVersion: 'authentication.k8s.io/v1',
         kind: 'TokenReview',
-        status: { authenticated, user: authenticated ? { username: DEPLOYER } : {} },
+        status: { authenticated: username !== undefined, user: { username } },
       });
     }),
   );

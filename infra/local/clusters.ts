@@ -2,8 +2,9 @@ import { generateKeyPairSync, randomUUID } from 'node:crypto';
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { Connection } from '../../lib/kube/connection.ts';
-import type { Iam } from './aws/iam.ts';
-import { DEPLOYER, startTokenWebhook } from './cluster-auth.ts';
+import { DEPLOYER } from '../../lib/resources/cloud-account.ts';
+import { GUEST, rbacManifests } from '../../lib/resources/onboarding.ts';
+import { startTokenWebhook, type TokenCheck } from './cluster-auth.ts';
 import { startEgressGuard } from './egress.ts';
 import { type ContextEntry, kubeconfigOf, trusting } from './kubeconfig.ts';
 import { startPretendNode } from './pretend-node.ts';
@@ -26,7 +27,9 @@ export interface ClustersOptions {
   bin: string;
   stateDir: string;
   logDir: string;
-  iam: Iam;
+  tokens: TokenCheck;
+  /** An AuthenticationConfiguration, for the API server's own checking of JWTs. */
+  authentication?: object;
 }
 
 interface Shared extends ClustersOptions {
@@ -61,14 +64,17 @@ async function startEtcd(
   return url;
 }
 
-function bindDeployer(connection: Connection): Promise<unknown> {
-  const apiGroup = 'rbac.authorization.k8s.io';
-  const body = {
-    metadata: { name: DEPLOYER },
-    subjects: [{ apiGroup, kind: 'User', name: DEPLOYER }],
-    roleRef: { apiGroup, kind: 'ClusterRole', name: 'cluster-admin' },
-  };
-  return connection.send(`/apis/${apiGroup}/v1/clusterrolebindings`, { method: 'POST', body });
+/** What a user would do with the output of `spaceport rbac`. */
+async function bindDeployer(connection: Connection): Promise<void> {
+  const [account, binding] = rbacManifests([DEPLOYER]);
+  await connection.send(`/api/v1/namespaces/${GUEST.namespace}/serviceaccounts`, {
+    method: 'POST',
+    body: account,
+  });
+  await connection.send('/apis/rbac.authorization.k8s.io/v1/clusterrolebindings', {
+    method: 'POST',
+    body: binding,
+  });
 }
 
 async function startCluster(
@@ -113,6 +119,9 @@ async function startCluster(
     'token-auth-file': file('tokens.csv', `${token},admin,admin,system:masters\n`),
     'authentication-token-webhook-config-file': file('webhook.yaml', webhook),
     'authentication-token-webhook-version': 'v1',
+    ...(shared.authentication && {
+      'authentication-config': file('authentication.json', JSON.stringify(shared.authentication)),
+    }),
     'authorization-mode': 'RBAC',
     'service-account-issuer': server,
     'service-account-key-file': signingKey,
@@ -165,7 +174,7 @@ export async function startClusters(
   cleanup: Cleanup,
 ): Promise<LocalCluster[]> {
   const [webhook, egress] = await Promise.all([
-    startTokenWebhook(options.iam, cleanup),
+    startTokenWebhook(options.tokens, cleanup),
     startEgressGuard(cleanup),
   ]);
   const ports = await freePorts(options.names.length + 2);

@@ -3,6 +3,7 @@ import { appendFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { Worker } from 'node:worker_threads';
 import { bundlePath } from '../bundle.ts';
+import { modulePath } from '../layout.ts';
 import { type FunctionName, functions } from '../topology.ts';
 
 export interface ThreadData {
@@ -70,7 +71,7 @@ export class LocalFunction {
       timeoutMs: timeoutSeconds * 1000,
       memoryMb,
     };
-    const thread = new Worker(join(import.meta.dirname, 'function-thread.ts'), {
+    const thread = new Worker(modulePath('infra/local/function-thread'), {
       workerData,
       env,
       execArgv: [],

@@ -1,19 +1,24 @@
 import { randomUUID } from 'node:crypto';
-import { join } from 'node:path';
+import type { AzureEndpoints } from '../../lib/clouds/aks.ts';
 import { type AwsCredentials, mintToken } from '../../lib/clouds/eks-token.ts';
+import type { GoogleEndpoints } from '../../lib/clouds/gke.ts';
 import type { ConnectionOptions } from '../../lib/kube/connection.ts';
 import type { Feature } from '../../lib/resources/kind.ts';
+import { DEFAULT_RATES } from '../../lib/resources/reports.ts';
+import { modulePath } from '../layout.ts';
 import {
-  apiEnvironmentOf,
+  clusterFacing,
+  DISCOVER_EVERY,
   eachOf,
   environmentOf,
   type FunctionName,
   functionNames,
+  lateEnvironmentOf,
   queueNames,
   type Wiring,
 } from '../topology.ts';
 import { type LocalAws, startAws } from './aws/endpoint.ts';
-import { ACCOUNT, type Iam, REGION } from './aws/iam.ts';
+import { ACCOUNT, type Iam, IDENTITY_ROLE, REGION } from './aws/iam.ts';
 import { provision } from './aws/provision.ts';
 import { LocalFunction } from './functions.ts';
 import { startGateway } from './gateway.ts';
@@ -23,13 +28,21 @@ import { startPoller, startSchedule } from './triggers.ts';
 
 const ADMIN = `arn:aws:iam::${ACCOUNT}:user/admin`;
 
+/** A closed loopback port, so that a local run never calls a real cloud. */
+const NOWHERE = { server: 'https://127.0.0.1:9' };
+const NO_GOOGLE = { sts: NOWHERE.server, iamCredentials: NOWHERE.server, container: NOWHERE };
+const NO_AZURE = { login: NOWHERE, management: NOWHERE };
+
 export interface InstallationOptions {
   iam: Iam;
   bundles: string;
   logDir: string;
   tickSeconds: number;
   driftEvery: number;
+  discoverEvery?: number;
   features?: Feature[];
+  google?: GoogleEndpoints;
+  azure?: AzureEndpoints;
 }
 
 export interface Installation {
@@ -53,13 +66,23 @@ export async function startInstallation(
   const adminCredentials = iam.issue(ADMIN);
   const aws = await startAws(iam, cleanup);
   const { sqs, ...resources } = await provision(aws.endpoint, adminCredentials, cleanup);
-  const wiring: Wiring = { ...resources, features, tickSeconds, driftEvery };
+  const wiring: Wiring = {
+    ...resources,
+    features,
+    tickSeconds,
+    driftEvery,
+    discoverEvery: options.discoverEvery ?? DISCOVER_EVERY,
+  };
 
-  const apiEnvironment = apiEnvironmentOf({
+  const late = {
     installationId: id,
     admins: ADMIN,
-    roleArnOf: (name) => `arn:aws:iam::${ACCOUNT}:role/spaceport-${name}`,
+    identityRole: IDENTITY_ROLE,
+    rates: DEFAULT_RATES,
     inspectFunction: 'inspect',
+  };
+  aws.roles.set(IDENTITY_ROLE, {
+    principals: clusterFacing.map((name) => `arn:aws:iam::${ACCOUNT}:role/spaceport-${name}`),
   });
   if (cleanup.disposed) throw new Error('the run has been stopped');
   const functions = eachOf(functionNames, (name) => {
@@ -74,7 +97,9 @@ export async function startInstallation(
       AWS_SECRET_ACCESS_KEY: credentials.secretAccessKey,
       AWS_SESSION_TOKEN: credentials.sessionToken,
       ...environmentOf(name, wiring),
-      ...(name === 'api' && apiEnvironment),
+      ...lateEnvironmentOf(name, late),
+      SPACEPORT_GOOGLE_ENDPOINTS: JSON.stringify(options.google ?? NO_GOOGLE),
+      SPACEPORT_AZURE_ENDPOINTS: JSON.stringify(options.azure ?? NO_AZURE),
     };
     const local = new LocalFunction({ name, bundles, logDir, env });
     cleanup.defer(() => local.stop());
@@ -95,7 +120,7 @@ export async function startInstallation(
   const exec = {
     apiVersion: 'client.authentication.k8s.io/v1beta1',
     command: process.execPath,
-    args: [join(import.meta.dirname, 'token.ts'), id, REGION],
+    args: [modulePath('infra/local/token'), id, REGION],
     env: [{ name: 'SPACEPORT_LOCAL_CREDENTIALS', value: JSON.stringify(adminCredentials) }],
   };
   const context = { name: 'spaceport', cluster: trusting(endpoint, ca), user: { exec } };

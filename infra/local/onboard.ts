@@ -15,7 +15,7 @@ export async function connectAccount(client: Client, aws: LocalAws): Promise<Clo
     spec: { aws: { roleArn: CLOUD_ROLE, regions: [REGION] } },
   });
   aws.roles.set(CLOUD_ROLE, {
-    principals: account.status.trustedPrincipals,
+    principals: [account.status.principal],
     externalIds: [account.status.externalID],
   });
   return account;

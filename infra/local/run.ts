@@ -9,8 +9,10 @@ import { parseDocuments } from '../../lib/resources/documents.ts';
 import { LAST_APPLIED, type Resource } from '../../lib/resources/meta.ts';
 import { messageOf } from '../../lib/resources/refusal.ts';
 import { bundleFunctions } from '../bundle.ts';
+import { EXAMPLES } from '../layout.ts';
 import { attachClusters } from './attach.ts';
 import { Iam, REGION } from './aws/iam.ts';
+import { eksTokens } from './cluster-auth.ts';
 import { type LocalCluster, startClusters } from './clusters.ts';
 import { type Installation, startInstallation } from './installation.ts';
 import { kubeconfigOf } from './kubeconfig.ts';
@@ -20,11 +22,11 @@ import type { Cleanup } from './serve.ts';
 import { untilStopped } from './stop.ts';
 import { ensureTools, KUBERNETES } from './tools.ts';
 
-const EXAMPLE = join(import.meta.dirname, '..', '..', 'examples', 'baseline.yaml');
+const EXAMPLE = join(EXAMPLES, 'baseline.yaml');
 const PATIENCE_MS = 180_000;
 const GENERATED = '# Written by a local run of Spaceport, and good only while that lasts.\n';
 const ATTACH_INSTEAD =
-  'To use clusters that you already have, such as kind or minikube, run: npm start -- --attach ~/.kube/config';
+  'To use clusters that you already have, such as kind or minikube, add --attach ~/.kube/config';
 
 export interface LocalOptions {
   clusters: number;
@@ -76,7 +78,13 @@ async function provideClusters({
     `Starting ${options.clusters} Kubernetes API ${options.clusters === 1 ? 'server' : 'servers'}`,
   );
   const names = Array.from({ length: options.clusters }, (_, index) => `cluster-${index + 1}`);
-  return { clusters: await startClusters({ names, bin, stateDir, logDir, iam }, cleanup), bin };
+  return {
+    clusters: await startClusters(
+      { names, bin, stateDir, logDir, tokens: eksTokens(iam) },
+      cleanup,
+    ),
+    bin,
+  };
 }
 
 /** Through the public API, like any other cluster. */

@@ -5,10 +5,9 @@ import { delimiter, join } from 'node:path';
 import { promisify } from 'node:util';
 import type { Environment } from '../../lib/client/kubeconfig.ts';
 import { messageOf } from '../../lib/resources/refusal.ts';
+import { TOOLS } from '../layout.ts';
 import { holdLock } from './lock.ts';
 import { downloadProgram, micromambaFor } from './micromamba.ts';
-
-const TOOLS = join(import.meta.dirname, '..', '..', '.tools');
 
 /** conda-forge packages that are installed together, into `.tools/<name>`. */
 export interface Toolset {
@@ -26,7 +25,6 @@ export const KUBERNETES: Toolset = {
 export interface Setup {
   env: Environment;
   say(line: string): void;
-  /** @default `.tools` in the project */
   root?: string;
   signal?: AbortSignal;
 }

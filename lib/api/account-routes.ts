@@ -1,11 +1,15 @@
+import * as z from 'zod';
+import { accountNamed, grantAccess, grantMatching } from '../fleet/grants.ts';
 import { ownerOfIdentity } from '../fleet/identity.ts';
-import { accountNamed, grantAccess } from '../fleet/registration.ts';
 import { cloudAccountKind } from '../resources/cloud-account.ts';
+import { type ClusterRef, clusterKey, clusterRef } from '../resources/cluster-ref.ts';
 import { plainName, uidOf } from '../resources/meta.ts';
-import { type ClusterRef, clusterRef, spaceKey } from '../resources/space.ts';
+import { refOfDiscovered } from '../resources/onboarding.ts';
+import { Refusal } from '../resources/refusal.ts';
+import { spaceKey } from '../resources/space.ts';
 import type { Grant } from '../store/grants.ts';
-import { checked } from './body.ts';
-import type { ApiReply, Call, Route } from './call.ts';
+import { checked, readOptionalBody } from './body.ts';
+import { type ApiReply, type Call, fleetAdmin, type Route } from './call.ts';
 import { getObject, listObjects } from './read.ts';
 
 const ACCESS = '/cloud-accounts/{accountID}/clusters/{region}/{clusterName}/access';
@@ -17,14 +21,13 @@ function showGrant({ cluster, ...rest }: Grant): object {
 async function listClusters({ fleet, inspector, params }: Call): Promise<ApiReply> {
   const account = await accountNamed(fleet, checked(plainName, params.accountID));
   const [{ clusters, incomplete }, grants] = await Promise.all([
-    inspector.discover(account.metadata.name),
+    inspector.ask({ ask: 'discover', accountID: account.metadata.name }),
     fleet.store.grants.list(uidOf(account)),
   ]);
+  const granted = new Map(grants.map((grant) => [clusterKey(grant.cluster), grant]));
   const items = await Promise.all(
     clusters.map(async (found) => {
-      const grant = grants.find(
-        ({ cluster }) => cluster.region === found.region && cluster.clusterName === found.name,
-      );
+      const grant = granted.get(clusterKey(refOfDiscovered(account.metadata.name, found)));
       const space = grant && (await ownerOfIdentity(fleet.store, grant.cloudID));
       return { ...found, granted: grant !== undefined, space: space && spaceKey(space) };
     }),
@@ -32,37 +35,85 @@ async function listClusters({ fleet, inspector, params }: Call): Promise<ApiRepl
   return { body: { items, incomplete } };
 }
 
-function clusterOf({ params }: Call): ClusterRef {
-  return checked(clusterRef, params);
+function clusterOf({ params, request }: Call): ClusterRef {
+  return checked(clusterRef, { ...Object.fromEntries(request.query), ...params });
 }
 
+const grantOptions = z.strictObject({ createAccessEntry: z.boolean().optional() });
+
 async function putAccess(call: Call): Promise<ApiReply> {
-  const { grant, created } = await grantAccess(
-    call.fleet,
-    call.inspector,
-    clusterOf(call),
-    call.caller,
-  );
+  const { fleet, inspector, caller, request } = call;
+  const wish = clusterOf(call);
+  const { createAccessEntry } = checked(grantOptions, readOptionalBody(request));
+  if (createAccessEntry && !(await accountNamed(fleet, wish.accountID)).spec.aws) {
+    throw new Refusal('Invalid', 'only EKS clusters have access entries');
+  }
+  const { grant, created } = await grantAccess(fleet, inspector, wish, caller.arn);
+  if (createAccessEntry)
+    await inspector.ask({
+      ask: 'createAccessEntry',
+      accountID: wish.accountID,
+      cluster: grant.cluster,
+    });
   return { status: created ? 201 : 200, body: showGrant(grant) };
 }
 
 async function deleteAccess(call: Call): Promise<ApiReply> {
-  const cluster = clusterOf(call);
-  await call.fleet.store.grants.remove(
-    uidOf(await accountNamed(call.fleet, cluster.accountID)),
-    cluster,
-  );
+  const wish = clusterOf(call);
+  const account = await accountNamed(call.fleet, wish.accountID);
+  const { cluster = wish } = (await grantMatching(call.fleet, account, wish)) ?? {};
+  await call.fleet.store.grants.remove(uidOf(account), cluster);
   return { body: { ...cluster, granted: false } };
 }
 
+async function setup({ fleet, inspector, params }: Call): Promise<ApiReply> {
+  const { metadata } = await accountNamed(fleet, checked(plainName, params.accountID));
+  return { body: await inspector.ask({ ask: 'setup', accountID: metadata.name }) };
+}
+
+function grantSubject(action: string): Route['audit'] {
+  return ({ params, request }) => {
+    const scope = request.query.size > 0 ? `?${request.query}` : '';
+    return {
+      action,
+      kind: 'AccessGrant',
+      name: `${params.accountID}/${params.region}/${params.clusterName}${scope}`,
+    };
+  };
+}
+
 export const accountRoutes: Route[] = [
-  { method: 'GET', path: '/cloud-accounts', handle: (call) => listObjects(cloudAccountKind, call) },
+  { method: 'GET', path: '/cloud-accounts/{accountID}/setup', needs: fleetAdmin, handle: setup },
+  {
+    method: 'GET',
+    path: '/cloud-accounts',
+    needs: fleetAdmin,
+    handle: (call) => listObjects(cloudAccountKind, call),
+  },
   {
     method: 'GET',
     path: '/cloud-accounts/{name}',
+    needs: fleetAdmin,
     handle: (call) => getObject(cloudAccountKind, call),
   },
-  { method: 'GET', path: '/cloud-accounts/{accountID}/clusters', handle: listClusters },
-  { method: 'PUT', path: ACCESS, handle: putAccess },
-  { method: 'DELETE', path: ACCESS, handle: deleteAccess },
+  {
+    method: 'GET',
+    path: '/cloud-accounts/{accountID}/clusters',
+    needs: fleetAdmin,
+    handle: listClusters,
+  },
+  {
+    method: 'PUT',
+    path: ACCESS,
+    needs: fleetAdmin,
+    audit: grantSubject('grant'),
+    handle: putAccess,
+  },
+  {
+    method: 'DELETE',
+    path: ACCESS,
+    needs: fleetAdmin,
+    audit: grantSubject('revoke'),
+    handle: deleteAccess,
+  },
 ];

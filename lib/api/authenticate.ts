@@ -2,8 +2,10 @@ import { hash } from 'node:crypto';
 import { LRUCache } from 'lru-cache';
 import { askWhoSigned } from '../clouds/caller-identity.ts';
 import { InvalidToken, readToken } from '../clouds/eks-token.ts';
-import { principalOf } from '../clouds/principal.ts';
+import { principalOf } from '../resources/principal.ts';
 import { messageOf, Refusal } from '../resources/refusal.ts';
+import type { Store } from '../store/store.ts';
+import { type Caller, identify } from './caller.ts';
 
 export interface AuthenticatorOptions {
   installationId: string;
@@ -28,21 +30,15 @@ export class Authenticator {
       throw new Error('every fleet admin must be the ARN of an IAM role or user');
   }
 
-  /** Returns the caller's ARN. A bad token gets 401, the one answer on which kubectl renews it. */
-  async authenticate(authorization: string | undefined): Promise<string> {
+  /** A bad token gets 401, the one answer on which kubectl renews it. */
+  async authenticate(authorization: string | undefined, store: Store): Promise<Caller> {
     const [, token] = /^Bearer +(\S+)$/i.exec(authorization ?? '') ?? [];
     if (!token)
       throw new Refusal(
         'Unauthorized',
         'no bearer token; `spaceport kubeconfig` sets kubectl up to send one',
       );
-    const arn = await this.#signerOf(token);
-    // STS vouches for anyone with an AWS account.
-    if (this.#admins.has(principalOf(arn))) return arn;
-    throw new Refusal(
-      'Forbidden',
-      `${arn} has no role in this installation; fleet admins are named when it is deployed`,
-    );
+    return identify(store, await this.#signerOf(token), this.#admins);
   }
 
   async #signerOf(token: string): Promise<string> {

@@ -68,6 +68,10 @@ export function asObject(value: unknown): JsonObject {
   throw new Refusal('BadRequest', 'the body must be an object');
 }
 
+export function readOptionalBody(request: ApiRequest): unknown {
+  return request.body.length > 0 ? readBody(request) : {};
+}
+
 /** For the plain REST routes. */
 export function checked<T>(schema: z.ZodType<T>, value: unknown): T {
   const { data, error } = schema.safeParse(value);

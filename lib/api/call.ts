@@ -1,6 +1,11 @@
 import type { Fleet } from '../fleet/fleet.ts';
 import type { Inspector } from '../fleet/inspect.ts';
+import type { AuditEntry } from '../resources/audit.ts';
+import type { Role } from '../resources/kind.ts';
+import { DEFAULT_GROUP } from '../resources/meta.ts';
 import { Refusal } from '../resources/refusal.ts';
+import type { Rates } from '../resources/reports.ts';
+import type { Caller } from './caller.ts';
 
 export interface ApiRequest {
   method: string;
@@ -23,22 +28,31 @@ export interface ApiReply {
 export interface Api {
   fleet: Fleet;
   inspector: Inspector;
-  /** The roles that assume cloud roles, for users to put in their trust policies. */
-  trustedPrincipals: string[];
+  /** The IAM role that clouds have to trust. */
+  principal: string;
+  /** For showback, unless a request gives others. */
+  rates: Rates;
 }
 
 /** One authenticated request, matched to a route. */
 export interface Call extends Api {
   request: ApiRequest;
-  /** The caller's ARN, as STS reports it. */
-  caller: string;
+  caller: Caller;
   params: Record<string, string | undefined>;
 }
+
+/** `AnyRole` is for routes that tell nothing of any group, or leave out what the caller may not see. */
+export type Need = { role: Role; group?: string } | 'AnyRole';
+
+export type Subject = Pick<AuditEntry, 'action' | 'kind' | 'group' | 'name'>;
 
 export interface Route {
   method: 'GET' | 'POST' | 'PUT' | 'PATCH' | 'DELETE';
   /** `{name}` stands for one segment. */
   path: string;
+  needs(call: Call): Need;
+  /** For a route that changes something: what goes in the audit log. */
+  audit?(call: Call): Subject | undefined;
   handle(call: Call): ApiReply | Promise<ApiReply>;
 }
 
@@ -51,4 +65,22 @@ export function wholeNumber(query: URLSearchParams, name: string): number | unde
 
 export function flag(query: URLSearchParams, name: string): boolean {
   return ['true', '1'].includes(query.get(name) ?? '');
+}
+
+export function fleetAdmin(): Need {
+  return { role: 'FleetAdmin' };
+}
+
+/** The group that a REST route about one object is for. */
+export function groupParameter({ request }: Call): string {
+  return request.query.get('group') ?? DEFAULT_GROUP;
+}
+
+export function inGroup(role: Role): Route['needs'] {
+  return (call) => ({ role, group: groupParameter(call) });
+}
+
+/** For a REST list, which covers every group that the caller can see unless it names one. */
+export function listNeeds(call: Call): Need {
+  return call.request.query.has('group') ? inGroup('Viewer')(call) : 'AnyRole';
 }

@@ -43,7 +43,7 @@ function describeGroup(name: string, members: Kind[]): object {
 }
 
 function fixed(path: string, body: () => object): Route {
-  return { method: 'GET', path, handle: () => ({ body: body() }) };
+  return { method: 'GET', path, needs: () => 'AnyRole', handle: () => ({ body: body() }) };
 }
 
 /** All that kubectl asks in order to learn what kinds there are. */
@@ -70,7 +70,7 @@ export function discoveryRoutes(): Route[] {
         ...describeGroup(name, members),
       })),
     ),
-    { method: 'GET', path: '/openapi/v2', handle: () => EMPTY_OPENAPI_V2 },
+    { method: 'GET', path: '/openapi/v2', needs: () => 'AnyRole', handle: () => EMPTY_OPENAPI_V2 },
     fixed('/openapi/v3', () => ({
       paths: Object.fromEntries(
         versions.map(([path]) => [path.slice(1), { serverRelativeURL: `/openapi/v3${path}` }]),

@@ -3,8 +3,8 @@ import { cursorOf, deploymentOfJob, jobOf, retryJob, scanDeployments } from '../
 import { type Job, jobState } from '../resources/binding.ts';
 import { dottedName, plainName } from '../resources/meta.ts';
 import { checked } from './body.ts';
-import type { ApiReply, Call, Route } from './call.ts';
-import { resumeAfter, takePage } from './paging.ts';
+import { type ApiReply, type Call, listNeeds, type Route } from './call.ts';
+import { pageOf, resumeAfter } from './paging.ts';
 
 const filters = z.object({
   group: plainName.optional(),
@@ -15,6 +15,7 @@ const filters = z.object({
 
 async function* matchingJobs({
   fleet,
+  caller,
   request: { query },
 }: Call): AsyncGenerator<{ cursor: string; job: Job }> {
   const { group, source, space, state } = checked(filters, Object.fromEntries(query));
@@ -24,22 +25,27 @@ async function* matchingJobs({
     after: resumeAfter(query),
   })) {
     const job = jobOf(deployment);
+    if (!caller.has('Viewer', job.group)) continue;
     if ((space ?? job.space) === job.space && (state ?? job.state) === job.state) {
       yield { cursor: cursorOf(deployment), job };
     }
   }
 }
 
-async function listJobs(call: Call): Promise<ApiReply> {
-  const { items, next } = await takePage(matchingJobs(call), call.request.query, ({ job }) => job);
-  return { body: { items, metadata: { continue: next } } };
+function listJobs(call: Call): Promise<ApiReply> {
+  return pageOf(matchingJobs(call), call.request.query, ({ job }) => job);
+}
+
+function groupOfJob({ params }: Call): string | undefined {
+  return params.id?.split(':')[0];
 }
 
 export const jobRoutes: Route[] = [
-  { method: 'GET', path: '/jobs', handle: listJobs },
+  { method: 'GET', path: '/jobs', needs: listNeeds, handle: listJobs },
   {
     method: 'GET',
     path: '/jobs/{id}',
+    needs: (call) => ({ role: 'Viewer', group: groupOfJob(call) }),
     handle: async ({ fleet, params }) => ({
       body: jobOf(await deploymentOfJob(fleet, params.id ?? '')),
     }),
@@ -47,6 +53,13 @@ export const jobRoutes: Route[] = [
   {
     method: 'POST',
     path: '/jobs/{id}/retry',
+    needs: (call) => ({ role: 'Editor', group: groupOfJob(call) }),
+    audit: (call) => ({
+      action: 'retry',
+      kind: 'Job',
+      group: groupOfJob(call),
+      name: call.params.id,
+    }),
     handle: async ({ fleet, params }) => ({
       status: 202,
       body: await retryJob(fleet, params.id ?? ''),

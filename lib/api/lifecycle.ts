@@ -1,39 +1,40 @@
 import { randomUUID } from 'node:crypto';
-import { noteArrival } from '../fleet/arrival.ts';
+import { noteSpaceWritten } from '../fleet/arrival.ts';
 import { applyTask, type Fleet, hint, planTask } from '../fleet/fleet.ts';
 import { admit, deregister, promote } from '../fleet/registration.ts';
 import { type CloudAccount, cloudAccountKind } from '../resources/cloud-account.ts';
+import { configMapKind, secretKind } from '../resources/config.ts';
 import { distributionKind } from '../resources/distribution.ts';
+import { environmentKind } from '../resources/environment.ts';
 import type { Kind } from '../resources/kind.ts';
 import { kinds } from '../resources/kinds.ts';
 import { limits } from '../resources/limits.ts';
-import {
-  DEFAULT_GROUP,
-  groupOf,
-  type ObjectMeta,
-  type Resource,
-  timestamp,
-  uidOf,
-} from '../resources/meta.ts';
+import { DEFAULT_GROUP, groupOf, type Resource, timestamp, uidOf } from '../resources/meta.ts';
 import { namespaceKind } from '../resources/namespace.ts';
+import { accessLeft } from '../resources/onboarding.ts';
 import { Refusal } from '../resources/refusal.ts';
 import { type Space, spaceKey, spaceKind } from '../resources/space.ts';
 import type { Task } from '../store/due.ts';
 import type { Stored } from '../store/resources.ts';
-import type { Api } from './call.ts';
+import type { Call } from './call.ts';
+import { environmentLifecycle } from './environment-lifecycle.ts';
 import { hasRoom } from './quota.ts';
 
 /** What a kind does beyond being stored. Steps that write return nothing if they lost a race. */
 export interface Lifecycle<T extends Resource = Resource> {
   /** May refuse a new object, or give it its first status. Changes nothing, so dry runs call it. */
-  admit?(api: Api, resource: T): Promise<T>;
+  admit?(call: Call, resource: T): Promise<T>;
   create?(fleet: Fleet, resource: T): Promise<Stored<T> | undefined>;
   /** The work that a write makes due. */
   task?(resource: T): Task;
   /** Runs after a write. It may only do sooner what that write's task would see to anyway. */
-  written?(fleet: Fleet, resource: T, before: ObjectMeta | undefined): Promise<void>;
+  written?(fleet: Fleet, resource: T, before: T | undefined): Promise<void>;
+  /** May refuse a change. Changes nothing. */
+  allowChange?(fleet: Fleet, resource: T, before: T): Promise<void>;
   /** May refuse a deletion. Changes nothing. */
   allowDeletion?(fleet: Fleet, resource: T): Promise<void>;
+  /** What the caller should know of a deletion. */
+  farewell?(fleet: Fleet, resource: T): Promise<string[]>;
   /** Returns the object as the deletion left it. */
   remove?(fleet: Fleet, stored: Stored<T>): Promise<T | undefined>;
 }
@@ -54,9 +55,9 @@ const group: Lifecycle = {
 };
 
 const cloudAccount: Lifecycle<CloudAccount> = {
-  async admit({ trustedPrincipals }, account) {
+  async admit({ principal }, account) {
     // Never the caller's choice: that is what keeps a role made for someone else from being used.
-    return { ...account, status: { externalID: `spaceport-${randomUUID()}`, trustedPrincipals } };
+    return { ...account, status: { externalID: `spaceport-${randomUUID()}`, principal } };
   },
   async allowDeletion({ store }, { metadata: { name } }) {
     for await (const { resource: user } of store.resources.scan(spaceKind)) {
@@ -85,8 +86,14 @@ const space: Lifecycle<Space> = {
     );
   },
   create: promote,
-  written: noteArrival,
+  written: noteSpaceWritten,
   task: applyTask,
+  async farewell(fleet, { spec: { cluster } }) {
+    const account = await fleet.store.resources.get(cloudAccountKind, undefined, cluster.accountID);
+    return account
+      ? accessLeft(account.resource, cluster).map((what) => `left for you to remove: ${what}`)
+      : [];
+  },
   remove: deregister,
 };
 
@@ -110,10 +117,22 @@ const source: Lifecycle = {
   },
 };
 
+const values: Lifecycle = {
+  async remove({ store }, stored) {
+    if (!(await store.resources.remove(stored))) return undefined;
+    // The planner purges what is stored under any UID that it is given and does not know.
+    await store.leases.request(planTask(stored.resource), [uidOf(stored.resource)]);
+    return stored.resource;
+  },
+};
+
 const lifecycles = new Map<Kind, Lifecycle>([
   [namespaceKind, group],
   [cloudAccountKind, cloudAccount],
   [spaceKind, space],
+  [environmentKind, environmentLifecycle],
+  [secretKind, values],
+  [configMapKind, values],
   [distributionKind, source],
 ]);
 

@@ -4,11 +4,17 @@ import { LAST_APPLIED, type ManagedFieldsEntry, type Resource } from '../resourc
 import { Refusal } from '../resources/refusal.ts';
 import { mergePatch } from './patch.ts';
 
-// Server-side apply for Spaceport's own kinds. What can be owned is a label, an annotation or a
-// top-level field of the spec, each as a whole: half of a selector from each of two managers would
+// Server-side apply for Spaceport's own kinds. What can be owned is a label, an annotation, a
+// data key or a top-level field of the spec, each as a whole: half of a selector from each of two managers would
 // select what neither asked for.
 
-const SECTIONS = [['metadata', 'labels'], ['metadata', 'annotations'], ['spec']];
+const SECTIONS = [
+  ['metadata', 'labels'],
+  ['metadata', 'annotations'],
+  ['spec'],
+  ['data'],
+  ['binaryData'],
+];
 
 /** By path, written as JSON. */
 type Fields = Map<string, unknown>;

@@ -1,5 +1,5 @@
 import { Refusal } from '../resources/refusal.ts';
-import { wholeNumber } from './call.ts';
+import { type ApiReply, wholeNumber } from './call.ts';
 
 /** Fits Lambda's reply even uncompressed and in base64. */
 const PAGE_BYTES = 3 * 1024 * 1024;
@@ -16,7 +16,7 @@ export function resumeAfter(query: URLSearchParams): string | undefined {
 
 /** Fills a page up to `limit` items, or to what one reply can hold, whichever comes first. */
 export async function takePage<T extends { cursor: string }, Item>(
-  rows: AsyncIterable<T>,
+  rows: AsyncIterable<T> | T[],
   query: URLSearchParams,
   show: (row: T) => Item | Promise<Item>,
 ): Promise<{ items: Item[]; taken: T[]; next?: string }> {
@@ -41,4 +41,14 @@ export async function takePage<T extends { cursor: string }, Item>(
     taken.push(row);
   }
   return { items, taken };
+}
+
+/** One page of a REST list. */
+export async function pageOf<T extends { cursor: string }>(
+  rows: AsyncIterable<T> | T[],
+  query: URLSearchParams,
+  show: (row: T) => unknown,
+): Promise<ApiReply> {
+  const { items, next } = await takePage(rows, query, show);
+  return { body: { items, metadata: { continue: next } } };
 }

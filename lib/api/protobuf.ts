@@ -1,8 +1,8 @@
 import type { JsonObject } from '../resources/json.ts';
 import { Refusal } from '../resources/refusal.ts';
 
-// `kubectl create namespace` sends protobuf whatever the server offers. It sets only strings and
-// maps of strings, so that is all that is read here.
+// `kubectl create namespace`, `secret` and `configmap` send protobuf whatever the server offers. They
+// set only strings and maps, so that is all that is read here.
 
 const MAGIC = 'k8s\0';
 
@@ -40,32 +40,51 @@ function text(fields: Map<number, Buffer[]>, number: number): string | undefined
   return fields.get(number)?.at(-1)?.toString() || undefined;
 }
 
-function stringMap(entries: Buffer[] | undefined): JsonObject | undefined {
+function mapOf(
+  entries: Buffer[] | undefined,
+  encoding: BufferEncoding = 'utf8',
+): JsonObject | undefined {
   const pairs = entries
     ?.map((entry) => fieldsOf(entry))
-    .map((pair) => [text(pair, 1) ?? '', text(pair, 2) ?? '']);
+    .map((pair) => [text(pair, 1) ?? '', pair.get(2)?.at(-1)?.toString(encoding) ?? '']);
   return pairs && Object.fromEntries(pairs);
 }
+
+const CONTENTS = new Map<string | undefined, (fields: Map<number, Buffer[]>) => JsonObject>([
+  ['Namespace', () => ({})],
+  [
+    'ConfigMap',
+    (fields) => ({ data: mapOf(fields.get(2)), binaryData: mapOf(fields.get(3), 'base64') }),
+  ],
+  [
+    'Secret',
+    (fields) => ({
+      data: mapOf(fields.get(2), 'base64'),
+      type: text(fields, 3),
+      stringData: mapOf(fields.get(4)),
+    }),
+  ],
+]);
 
 export function decodeProtobuf(body: Buffer): JsonObject {
   if (body.subarray(0, 4).toString('latin1') !== MAGIC) throw malformed();
   const envelope = fieldsOf(body.subarray(4));
   const type = fieldsOf(envelope.get(1)?.at(-1));
   const [apiVersion, kind] = [text(type, 1), text(type, 2)];
-  if (kind !== 'Namespace')
-    throw new Refusal(
-      'UnsupportedMediaType',
-      'only a Namespace may be sent as protobuf; send JSON',
-    );
-  const metadata = fieldsOf(fieldsOf(envelope.get(2)?.at(-1)).get(1)?.at(-1));
+  const contentFrom = CONTENTS.get(kind);
+  if (!contentFrom)
+    throw new Refusal('UnsupportedMediaType', 'this kind cannot be sent as protobuf; send JSON');
+  const object = fieldsOf(envelope.get(2)?.at(-1));
+  const metadata = fieldsOf(object.get(1)?.at(-1));
   return {
     apiVersion,
     kind,
+    ...contentFrom(object),
     metadata: {
       name: text(metadata, 1),
       resourceVersion: text(metadata, 6),
-      labels: stringMap(metadata.get(11)),
-      annotations: stringMap(metadata.get(12)),
+      labels: mapOf(metadata.get(11)),
+      annotations: mapOf(metadata.get(12)),
     },
   };
 }

@@ -2,8 +2,11 @@ import { hash } from 'node:crypto';
 import { valueAt } from '../resources/json.ts';
 import type { Kind } from '../resources/kind.ts';
 import { apiVersionOf } from '../resources/manifest.ts';
+import { maskSecrets } from '../resources/masking.ts';
+import { namespaceKind } from '../resources/namespace.ts';
 import { meets, parseFieldQuery, parseLabelQuery, pinnedValue } from '../resources/selectors.ts';
 import type { ApiReply, Call } from './call.ts';
+import type { Caller } from './caller.ts';
 import { resumeAfter, takePage } from './paging.ts';
 import { findRow, type Query, type Row, scanRows } from './rows.ts';
 import { showOne, table, tableRow, wantsTable } from './table.ts';
@@ -24,12 +27,20 @@ export function queryOf(kind: Kind, { request: { query }, params }: Call): Query
   };
 }
 
+function seenBy(caller: Caller, row: Row): Row {
+  return caller.has('Admin', row.head.metadata.namespace)
+    ? row
+    : { ...row, whole: async () => maskSecrets(await row.whole()) };
+}
+
 export async function* matchingRows(
-  { fleet }: Call,
+  { fleet, caller }: Call,
   kind: Kind,
   query: Query,
 ): AsyncGenerator<Row> {
   for await (const row of scanRows(fleet, kind, query)) {
+    const { name, namespace } = row.head.metadata;
+    if (!caller.has('Viewer', kind === namespaceKind ? name : namespace)) continue;
     const values = query.fields.map(({ key }) => [
       key,
       String(valueAt(row.head, ...key.split('.')) ?? ''),
@@ -38,7 +49,7 @@ export async function* matchingRows(
       meets(query.labels, row.head.metadata.labels) &&
       meets(query.fields, Object.fromEntries(values))
     )
-      yield row;
+      yield seenBy(caller, row);
   }
 }
 
@@ -60,7 +71,7 @@ export async function getObject(kind: Kind, call: Call): Promise<ApiReply> {
   const { namespace, name = '' } = call.params;
   const row = await findRow(call.fleet, kind, namespace, name);
   if (!row) throw notFound(kind, name);
-  return { body: await showOne(kind, row, call.request) };
+  return { body: await showOne(kind, seenBy(call.caller, row), call.request) };
 }
 
 export async function listObjects(kind: Kind, call: Call): Promise<ApiReply> {

@@ -3,10 +3,25 @@ import { DEFAULT_GROUP, timestamp } from '../resources/meta.ts';
 import { namespaceKind } from '../resources/namespace.ts';
 import { Refusal } from '../resources/refusal.ts';
 import { Superseded } from '../store/bucket.ts';
+import { audited } from './audit.ts';
 import type { Authenticator } from './authenticate.ts';
-import type { Api, ApiReply, ApiRequest } from './call.ts';
+import type { Api, ApiReply, ApiRequest, Call, Route } from './call.ts';
+import type { Caller } from './caller.ts';
 import { replyTo } from './gateway.ts';
 import { findRoute } from './routes.ts';
+
+async function serve(route: Route, call: Call): Promise<ApiReply> {
+  const need = route.needs(call);
+  if (need !== 'AnyRole') call.caller.demand(need.role, need.group);
+  for (let tries = 1; ; tries++) {
+    try {
+      return await route.handle(call);
+    } catch (error) {
+      // An inventory was replaced, or a source purged, between reading its item and reading S3.
+      if (!(error instanceof Superseded) || tries === 3) throw error;
+    }
+  }
+}
 
 export class ApiServer {
   readonly #api: Api;
@@ -20,14 +35,10 @@ export class ApiServer {
 
   /** Never throws. `requestId` lets a caller find an internal error in the logs. */
   async handle(request: ApiRequest, requestId: string): Promise<ApiReply> {
-    const { telemetry } = this.#api.fleet;
+    const { store, telemetry } = this.#api.fleet;
     try {
-      const caller = await this.#authenticator.authenticate(request.headers.authorization);
-      const reply = await this.#dispatch(request, caller);
-      const { method, path, query } = request;
-      if (method !== 'GET' && !query.has('dryRun'))
-        telemetry.info('write', { caller, method, path });
-      return reply;
+      const caller = await this.#authenticator.authenticate(request.headers.authorization, store);
+      return await this.#dispatch(request, caller);
     } catch (error) {
       if (error instanceof Refusal) return replyTo(error);
       telemetry.error('the request failed', error);
@@ -40,17 +51,12 @@ export class ApiServer {
     }
   }
 
-  async #dispatch(request: ApiRequest, caller: string): Promise<ApiReply> {
+  async #dispatch(request: ApiRequest, caller: Caller): Promise<ApiReply> {
     const { route, params } = findRoute(request);
     await this.#ensureDefaultGroup();
-    for (let tries = 1; ; tries++) {
-      try {
-        return await route.handle({ ...this.#api, request, caller, params });
-      } catch (error) {
-        // An inventory was replaced, or a source purged, between reading its item and reading S3.
-        if (!(error instanceof Superseded) || tries === 3) throw error;
-      }
-    }
+    const call = { ...this.#api, request, caller, params };
+    const subject = route.audit?.(call);
+    return subject ? audited(call, subject, () => serve(route, call)) : serve(route, call);
   }
 
   async #ensureDefaultGroup(): Promise<void> {

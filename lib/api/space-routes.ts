@@ -1,14 +1,25 @@
 import * as z from 'zod';
+import { grantFor } from '../fleet/grants.ts';
 import { claimOrRival, ownerOfIdentity } from '../fleet/identity.ts';
-import { grantFor } from '../fleet/registration.ts';
-import { sameJson } from '../resources/json.ts';
+import { clusterRef } from '../resources/cluster-ref.ts';
 import { apiVersionOf } from '../resources/manifest.ts';
 import { DEFAULT_GROUP, labels, plainName } from '../resources/meta.ts';
 import { Refusal } from '../resources/refusal.ts';
-import { clusterRef, type Space, spaceKind } from '../resources/space.ts';
+import { type Space, spaceKind } from '../resources/space.ts';
+import type { Grant } from '../store/grants.ts';
+import type { Stored } from '../store/resources.ts';
 import { checked, readBody } from './body.ts';
-import { type ApiReply, type Call, flag, type Route } from './call.ts';
-import { resumeAfter, takePage } from './paging.ts';
+import {
+  type ApiReply,
+  type Call,
+  flag,
+  fleetAdmin,
+  groupParameter,
+  inGroup,
+  listNeeds,
+  type Route,
+} from './call.ts';
+import { pageOf, resumeAfter } from './paging.ts';
 import { present } from './rows.ts';
 import { notFound } from './validate.ts';
 import { createFrom, deleteObject } from './verbs.ts';
@@ -36,16 +47,21 @@ function nameAfter(clusterName: string): string {
 async function alreadyPromoted(
   { fleet }: Call,
   wish: Promotion,
-  cloudID: string,
+  { cluster, cloudID }: Grant,
 ): Promise<Space | undefined> {
-  const { accountID, region, clusterName, group, name } = wish;
+  const { clusterName, group, name } = wish;
   const named = await fleet.store.resources.get(
     spaceKind,
     group ?? DEFAULT_GROUP,
     name ?? nameAfter(clusterName),
   );
   const space = (await ownerOfIdentity(fleet.store, cloudID)) ?? named?.resource;
-  if (!space || !sameJson(space.spec.cluster, { accountID, region, clusterName })) return undefined;
+  if (
+    !space ||
+    space.spec.cluster.accountID !== cluster.accountID ||
+    space.status.cloudID !== cloudID
+  )
+    return undefined;
   if ((name ?? space.metadata.name) !== space.metadata.name) return undefined;
   if ((group ?? space.metadata.namespace) !== space.metadata.namespace) return undefined;
   return (await claimOrRival(fleet.store, space, cloudID)) ? undefined : space;
@@ -53,8 +69,9 @@ async function alreadyPromoted(
 
 async function promote(call: Call): Promise<ApiReply> {
   const wish = checked(promotion, readBody(call.request));
-  const { name, group = DEFAULT_GROUP, labels: given, retryOnRecovery, ...cluster } = wish;
-  const { cloudID } = await grantFor(call.fleet, cluster);
+  const { name, group = DEFAULT_GROUP, labels: given, retryOnRecovery, ...named } = wish;
+  const { grant } = await grantFor(call.fleet, named);
+  const { cluster } = grant;
   const object = {
     apiVersion: apiVersionOf(spaceKind),
     kind: spaceKind.kind,
@@ -70,35 +87,42 @@ async function promote(call: Call): Promise<ApiReply> {
     return { status: 201, body: resource };
   } catch (error) {
     const existing =
-      error instanceof Refusal &&
-      error.code === 409 &&
-      (await alreadyPromoted(call, wish, cloudID));
+      error instanceof Refusal && error.code === 409 && (await alreadyPromoted(call, wish, grant));
     if (existing) return { body: present(spaceKind, existing) };
     throw error;
   }
 }
 
-async function listSpaces(call: Call): Promise<ApiReply> {
-  const { query } = call.request;
+export async function* visibleSpaces(
+  call: Call,
+  includeRetired: boolean,
+): AsyncGenerator<Stored<Space>> {
   const scope = {
     namespace: addressIn(call).group,
-    after: resumeAfter(query),
-    includeRetired: flag(query, 'deregistered'),
+    after: resumeAfter(call.request.query),
+    includeRetired,
   };
-  const spaces = call.fleet.store.resources.scan(spaceKind, scope);
-  const { items, next } = await takePage(spaces, query, ({ resource }) =>
+  for await (const stored of call.fleet.store.resources.scan(spaceKind, scope)) {
+    if (call.caller.has('Viewer', stored.resource.metadata.namespace)) yield stored;
+  }
+}
+
+function listSpaces(call: Call): Promise<ApiReply> {
+  const { query } = call.request;
+  return pageOf(visibleSpaces(call, flag(query, 'deregistered')), query, ({ resource }) =>
     present(spaceKind, resource),
   );
-  return { body: { items, metadata: { continue: next } } };
+}
+
+export async function spaceIn(call: Call, includeRetired = false): Promise<Space> {
+  const { group = DEFAULT_GROUP, name = '' } = addressIn(call);
+  const stored = await call.fleet.store.resources.get(spaceKind, group, name, { includeRetired });
+  if (!stored) throw notFound(spaceKind, name);
+  return stored.resource;
 }
 
 async function getSpace(call: Call): Promise<ApiReply> {
-  const { group = DEFAULT_GROUP, name = '' } = addressIn(call);
-  const stored = await call.fleet.store.resources.get(spaceKind, group, name, {
-    includeRetired: true,
-  });
-  if (!stored) throw notFound(spaceKind, name);
-  return { body: present(spaceKind, stored.resource) };
+  return { body: present(spaceKind, await spaceIn(call, true)) };
 }
 
 function deregister(call: Call): Promise<ApiReply> {
@@ -106,9 +130,30 @@ function deregister(call: Call): Promise<ApiReply> {
   return deleteObject(spaceKind, { ...call, params: { namespace: group, name } });
 }
 
+export function spaceSubject(action: string): Route['audit'] {
+  return (call) => ({
+    action,
+    kind: spaceKind.kind,
+    group: groupParameter(call),
+    name: call.params.name,
+  });
+}
+
 export const spaceRoutes: Route[] = [
-  { method: 'GET', path: '/spaces', handle: listSpaces },
-  { method: 'POST', path: '/spaces', handle: promote },
-  { method: 'GET', path: '/spaces/{name}', handle: getSpace },
-  { method: 'DELETE', path: '/spaces/{name}', handle: deregister },
+  { method: 'GET', path: '/spaces', needs: listNeeds, handle: listSpaces },
+  {
+    method: 'POST',
+    path: '/spaces',
+    needs: fleetAdmin,
+    audit: () => ({ action: 'create', kind: spaceKind.kind }),
+    handle: promote,
+  },
+  { method: 'GET', path: '/spaces/{name}', needs: inGroup('Viewer'), handle: getSpace },
+  {
+    method: 'DELETE',
+    path: '/spaces/{name}',
+    needs: fleetAdmin,
+    audit: spaceSubject('delete'),
+    handle: deregister,
+  },
 ];

@@ -3,7 +3,7 @@ import { type JsonObject, valueAt, without } from '../resources/json.ts';
 import { type Kind, qualifiedName } from '../resources/kind.ts';
 import { limits } from '../resources/limits.ts';
 import { apiVersionOf } from '../resources/manifest.ts';
-import { metadataSchema, type Resource } from '../resources/meta.ts';
+import { contentOf, metadataSchema, type Resource, withContent } from '../resources/meta.ts';
 import { type Cause, Refusal } from '../resources/refusal.ts';
 import { causesOf, describeCauses } from '../resources/schema.ts';
 import { recordOf } from '../store/resources.ts';
@@ -74,14 +74,16 @@ export function validate(
   const { data, error } = schemaOf(kind).safeParse(without(submitted, 'status'));
   if (error) throw invalid(kind, name, causesOf(error));
 
-  const { apiVersion, metadata, spec } = data as unknown as Resource;
+  const parsed = data as unknown as Resource;
+  const { metadata } = parsed;
   const own = {
     name,
     namespace,
     labels: nonEmpty(metadata.labels),
     annotations: nonEmpty(metadata.annotations),
   };
-  const resource = { apiVersion, kind: kind.kind, metadata: own, spec };
+  const content = Object.entries(contentOf(parsed)).filter(([, value]) => value !== null);
+  const resource = withContent({ ...parsed, metadata: own }, Object.fromEntries(content));
   const { faults, warnings = [] } = kind.review?.(resource, live) ?? { faults: [] };
   if (faults.length > 0) throw invalid(kind, name, faults);
   return { resource, warnings };

@@ -1,10 +1,10 @@
 import { type JsonObject, valueAt } from '../resources/json.ts';
-import { type Kind, qualifiedName } from '../resources/kind.ts';
+import { type Kind, qualifiedName, type Role } from '../resources/kind.ts';
 import { apiVersionOf } from '../resources/manifest.ts';
 import { patchTypes } from '../resources/media.ts';
 import { type Resource, timestamp } from '../resources/meta.ts';
 import { Refusal } from '../resources/refusal.ts';
-import { asObject, mediaTypeOf, readBody } from './body.ts';
+import { asObject, mediaTypeOf, readBody, readOptionalBody } from './body.ts';
 import { type ApiReply, type ApiRequest, type Call, flag } from './call.ts';
 import { lifecycleOf } from './lifecycle.ts';
 import { ownershipAfterUpdate, serverSideApply, type Writer } from './managed-fields.ts';
@@ -14,16 +14,38 @@ import { notFound } from './validate.ts';
 import {
   checkPreconditions,
   type Preconditions,
+  roleToPreview,
   untilWritten,
   type Write,
   type Written,
   write,
 } from './write.ts';
 
-function isDryRun(values: unknown[]): boolean {
+function deleteOptionsOf(request: ApiRequest): JsonObject {
+  return request.method === 'DELETE' ? asObject(readOptionalBody(request)) : {};
+}
+
+export function isDryRun(request: ApiRequest): boolean {
+  const values = [
+    ...request.query.getAll('dryRun'),
+    ...[deleteOptionsOf(request).dryRun ?? []].flat(),
+  ];
   if (values.some((value) => value !== 'All'))
     throw new Refusal('BadRequest', 'dryRun can only be "All"');
   return values.length > 0;
+}
+
+/** The least role that the request could need. Whether a patch creates is known only later. */
+export function roleToWrite(kind: Kind, request: ApiRequest): Role {
+  const { writtenBy = 'FleetAdmin', createdBy = writtenBy, deletedBy = writtenBy } = kind;
+  const editorsCreate = request.method === 'PATCH' && createdBy === 'Editor';
+  const otherwise = request.method === 'POST' || editorsCreate ? createdBy : writtenBy;
+  const role = request.method === 'DELETE' ? deletedBy : otherwise;
+  return isDryRun(request) ? roleToPreview(role) : role;
+}
+
+function normalized(kind: Kind, value: unknown): JsonObject {
+  return kind.normalize?.(asObject(value)) ?? asObject(value);
 }
 
 function writerOf(kind: Kind, { query, headers }: ApiRequest): Writer {
@@ -36,7 +58,7 @@ function writerOf(kind: Kind, { query, headers }: ApiRequest): Writer {
 }
 
 function send(kind: Kind, call: Call, name: string, change: Write['change']): Promise<Written> {
-  const dryRun = isDryRun(call.request.query.getAll('dryRun'));
+  const dryRun = isDryRun(call.request);
   return write(call, { kind, namespace: call.params.namespace, name, dryRun, change });
 }
 
@@ -53,7 +75,7 @@ async function revise(
   const { name = '' } = call.params;
   const written = await send(kind, call, name, (live, version) => {
     if (!live) throw notFound(kind, name);
-    const object = edit(live, version);
+    const object = normalized(kind, edit(live, version));
     return {
       object,
       managedFields: ownershipAfterUpdate(live, object, writerOf(kind, call.request)),
@@ -77,7 +99,7 @@ export function createFrom(kind: Kind, call: Call, object: JsonObject): Promise<
 }
 
 export async function createObject(kind: Kind, call: Call): Promise<ApiReply> {
-  return replyWith(await createFrom(kind, call, asObject(readBody(call.request))));
+  return replyWith(await createFrom(kind, call, normalized(kind, readBody(call.request))));
 }
 
 export function replaceObject(kind: Kind, call: Call): Promise<ApiReply> {
@@ -105,7 +127,12 @@ export async function patchObject(kind: Kind, call: Call): Promise<ApiReply> {
     if (!request.query.get('fieldManager'))
       throw new Refusal('BadRequest', 'server-side apply needs a fieldManager');
     const apply: Write['change'] = (live) =>
-      serverSideApply(live, asObject(patch), writerOf(kind, request), flag(request.query, 'force'));
+      serverSideApply(
+        live,
+        normalized(kind, patch),
+        writerOf(kind, request),
+        flag(request.query, 'force'),
+      );
     return replyWith(await send(kind, call, params.name ?? '', apply));
   }
   if (type !== patchTypes.json)
@@ -125,8 +152,8 @@ export async function patchObject(kind: Kind, call: Call): Promise<ApiReply> {
 export async function deleteObject(kind: Kind, call: Call): Promise<ApiReply> {
   const { fleet, request } = call;
   const { namespace, name = '' } = call.params;
-  const options = request.body.length > 0 ? asObject(readBody(request)) : {};
-  const dryRun = isDryRun([...request.query.getAll('dryRun'), ...[options.dryRun ?? []].flat()]);
+  const options = deleteOptionsOf(request);
+  const dryRun = isDryRun(request);
   // Deleting on the clusters while the caller believes otherwise would be the worst of surprises.
   const orphan = [options.propagationPolicy, request.query.get('propagationPolicy')].includes(
     'Orphan',
@@ -148,5 +175,5 @@ export async function deleteObject(kind: Kind, call: Call): Promise<ApiReply> {
     if (lifecycle.remove) return lifecycle.remove(fleet, stored);
     return (await fleet.store.resources.remove(stored)) ? stored.resource : undefined;
   });
-  return { body: present(kind, last) };
+  return { body: present(kind, last), warnings: await lifecycle.farewell?.(fleet, last) };
 }

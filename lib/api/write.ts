@@ -1,12 +1,19 @@
 import { randomUUID } from 'node:crypto';
 import { type Fleet, hint } from '../fleet/fleet.ts';
 import { type JsonObject, sameJson, valueAt, without } from '../resources/json.ts';
-import { type Kind, qualifiedName } from '../resources/kind.ts';
-import { type ManagedFieldsEntry, type Resource, timestamp } from '../resources/meta.ts';
+import { type Kind, qualifiedName, type Role } from '../resources/kind.ts';
+import { maskSecrets } from '../resources/masking.ts';
+import {
+  contentOf,
+  type ManagedFieldsEntry,
+  type Resource,
+  timestamp,
+  withContent,
+} from '../resources/meta.ts';
 import { namespaceKind } from '../resources/namespace.ts';
 import { Refusal } from '../resources/refusal.ts';
 import type { Stored } from '../store/resources.ts';
-import type { Api } from './call.ts';
+import type { Call } from './call.ts';
 import { lifecycleOf } from './lifecycle.ts';
 import { findStored, present } from './rows.ts';
 import { checkSize, notFound, validate } from './validate.ts';
@@ -34,6 +41,11 @@ export interface Written {
   resource: Resource;
   created: boolean;
   warnings: string[];
+}
+
+/** An editor may preview what a group admin may do. */
+export function roleToPreview(role: Role): Role {
+  return role === 'Admin' ? 'Editor' : role;
 }
 
 export function modified(kind: Kind, name: string): Refusal {
@@ -78,14 +90,14 @@ async function followUp(
   before: Resource | undefined,
 ): Promise<void> {
   const { written, task } = lifecycleOf(kind);
-  await written?.(fleet, resource, before?.metadata).catch((error) =>
+  await written?.(fleet, resource, before).catch((error) =>
     fleet.telemetry.error('a status was not updated early', error),
   );
   if (task) await hint(fleet, task(resource));
 }
 
 async function create(
-  api: Api,
+  api: Call,
   { kind, namespace, dryRun }: Write,
   wanted: Resource,
 ): Promise<Resource | undefined> {
@@ -109,21 +121,24 @@ async function create(
 function answerWith(
   kind: Kind,
   { resource: stored }: Stored<Resource>,
-  { spec, metadata: { annotations } }: Resource,
+  written: Resource,
 ): Resource {
-  return present(kind, { ...stored, metadata: { ...stored.metadata, annotations }, spec });
+  const metadata = { ...stored.metadata, annotations: written.metadata.annotations };
+  return present(kind, withContent({ ...stored, metadata }, contentOf(written)));
 }
 
 async function update(
-  { fleet }: Api,
+  { fleet }: Call,
   { kind, dryRun }: Write,
   { stored, live }: { stored: Stored<Resource>; live: Resource },
   wanted: Resource,
   sameVersion: boolean,
 ): Promise<Resource | undefined> {
-  const generation = (live.metadata.generation ?? 1) + (sameJson(live.spec, wanted.spec) ? 0 : 1);
+  const generation =
+    (live.metadata.generation ?? 1) + (sameJson(contentOf(live), contentOf(wanted)) ? 0 : 1);
   const metadata = { ...live.metadata, ...wanted.metadata, generation };
-  const resource = { ...live, metadata, spec: wanted.spec };
+  const resource = withContent({ ...live, metadata }, contentOf(wanted));
+  await lifecycleOf(kind).allowChange?.(fleet, resource, live);
   if (dryRun || sameJson(metadata, live.metadata)) return resource;
 
   const due = lifecycleOf(kind).task?.(resource);
@@ -133,7 +148,7 @@ async function update(
 }
 
 /** The one path for every create, replace, patch and apply. A write that changes nothing is not made. */
-export function write(api: Api, request: Write): Promise<Written> {
+export function write(api: Call, request: Write): Promise<Written> {
   const { kind, namespace, name } = request;
   const { store, features } = api.fleet;
   if (kind.feature && !features.has(kind.feature)) {
@@ -143,12 +158,18 @@ export function write(api: Api, request: Write): Promise<Written> {
     );
   }
 
+  const shown = (resource: Resource): Resource =>
+    api.caller.has('Admin', namespace) ? resource : maskSecrets(resource);
+
   return untilWritten(kind, name, async () => {
     const stored = await findStored(api.fleet, kind, namespace, name);
-    const live = stored && present(kind, await store.resources.whole(stored));
+    // Masked before the change too, or a previewed patch could copy a secret somewhere visible.
+    const live = stored && shown(present(kind, await store.resources.whole(stored)));
     // With the version left out, one that comes back is the caller's own precondition.
     const unpinned = live && { ...live, metadata: without(live.metadata, 'resourceVersion') };
     const { object, managedFields } = request.change(unpinned, live?.metadata.resourceVersion);
+    const needed = (stored ? undefined : kind.createdBy) ?? kind.writtenBy ?? 'FleetAdmin';
+    api.caller.demand(request.dryRun ? roleToPreview(needed) : needed, namespace);
     const pins = {
       uid: valueAt(object, 'metadata', 'uid'),
       resourceVersion: valueAt(object, 'metadata', 'resourceVersion'),
@@ -162,6 +183,6 @@ export function write(api: Api, request: Write): Promise<Written> {
       stored && live
         ? await update(api, request, { stored, live }, wanted, Boolean(pins.resourceVersion))
         : await create(api, request, wanted);
-    return resource && { resource, created: !stored, warnings };
+    return resource && { resource: shown(resource), created: !stored, warnings };
   });
 }

@@ -12,16 +12,19 @@ import type { ObjectMeta } from '../resources/meta.ts';
 import type { SpaceSelector } from '../resources/selectors.ts';
 import { type Selection, selectorFrom, sourcesFrom } from './distribution-spec.ts';
 import { readManifests } from './manifests.ts';
+import { outputOption, printable, reporter } from './output.ts';
 import {
   collect,
-  type TargetOptions,
+  type Options,
   type Terminal,
   timeoutOption,
+  UsageError,
   withClient,
   withTargetOptions,
 } from './session.ts';
 
-interface ApplyOptions extends TargetOptions, Selection {
+interface ApplyOptions extends Options, Selection {
+  environment?: string;
   filename?: string[];
   kustomize?: string[];
   parallel?: boolean;
@@ -34,12 +37,13 @@ interface Wish {
   metadata: ObjectMeta & { namespace: string };
   manifests: Manifest[];
   selector: SpaceSelector | undefined;
+  environment: string | undefined;
   parallel: boolean | undefined;
 }
 
 async function store(
   client: Client,
-  { metadata, manifests, selector, parallel }: Wish,
+  { metadata, manifests, selector, environment, parallel }: Wish,
 ): Promise<[Distribution, string]> {
   const { namespace: group, name } = metadata;
   const existing = await client.get(distributionKind, group, name);
@@ -49,8 +53,10 @@ async function store(
     ...(manifests.length === 0 && { allowEmpty: true }),
   };
   if (!existing) {
-    if (!selector)
-      throw new Error(`${name} is new, so say where it goes: --selector, --spaces or --all`);
+    if (!selector && !environment)
+      throw new Error(
+        `${name} is new, so say where it goes: --selector, --spaces, --all or --environment`,
+      );
     const resource = {
       apiVersion: apiVersionOf(distributionKind),
       kind: distributionKind.kind,
@@ -59,7 +65,7 @@ async function store(
     return [
       await client.create(distributionKind, {
         ...resource,
-        spec: { ...spec, controlPlaneSelector: selector },
+        spec: { ...spec, controlPlaneSelector: selector, environment },
       }),
       'created',
     ];
@@ -68,10 +74,14 @@ async function store(
     throw new Error(`${name} is being deleted; apply it again once it has gone`);
 
   // In a merge patch, null removes. Permission to be empty lasts only while the distribution is.
-  const controlPlaneSelector = selector && { labelSelectors: null, names: null, ...selector };
+  const bySelector = selector && {
+    controlPlaneSelector: { labelSelectors: null, names: null, ...selector },
+    environment: null,
+  };
+  const target = environment ? { environment, controlPlaneSelector: null } : bySelector;
   const allowEmpty = existing.spec.allowEmpty && listsNothing(existing) ? null : undefined;
   const patched = await client.patch(distributionKind, group, name, {
-    spec: { allowEmpty, ...spec, controlPlaneSelector },
+    spec: { allowEmpty, ...spec, ...target },
   });
   return [
     patched,
@@ -85,13 +95,13 @@ function listsNothing({ spec }: Distribution): boolean {
 
 function describe({ space, state, attempts, message }: Job): string {
   const attempt = state === 'Retrying' ? ` after attempt ${attempts}` : '';
-  return `${space}: ${state}${attempt}${message ? `: ${message}` : ''}`;
+  return printable(`${space}: ${state}${attempt}${message ? `: ${message}` : ''}`);
 }
 
 async function apply(name: string, options: ApplyOptions, terminal: Terminal): Promise<void> {
   const { filename: paths = [], kustomize: kustomizations = [], parallel } = options;
   if (paths.length + kustomizations.length === 0)
-    throw new Error('say what to apply, with -f or -k');
+    throw new UsageError('say what to apply, with -f or -k');
   const selector = selectorFrom(options);
   const manifests = await readManifests({ paths, kustomizations }, terminal);
   if (manifests.length === 0 && !options.allowEmpty) {
@@ -100,14 +110,16 @@ async function apply(name: string, options: ApplyOptions, terminal: Terminal): P
     );
   }
 
+  const { say, result } = reporter(terminal, options.output);
   await withClient(terminal, options, async (client, group) => {
     const [distribution, outcome] = await store(client, {
       metadata: { name, namespace: group },
       manifests,
       selector,
+      environment: options.environment,
       parallel,
     });
-    terminal.out(
+    say(
       `resourcedistribution/${name} ${outcome} (${manifests.length} ${manifests.length === 1 ? 'object' : 'objects'})`,
     );
     if (outcome === 'unchanged') {
@@ -115,7 +127,14 @@ async function apply(name: string, options: ApplyOptions, terminal: Terminal): P
       for (const job of (await client.jobs({ group, source: name })).filter(isStuck))
         await client.retry(job);
     }
-    if (!options.wait) return;
+    const stored = {
+      name,
+      group,
+      outcome,
+      generation: distribution.metadata.generation,
+      objects: manifests.length,
+    };
+    if (!options.wait) return result(stored);
     const { provisioned, message } = await awaitRollout(
       client,
       distribution,
@@ -123,7 +142,8 @@ async function apply(name: string, options: ApplyOptions, terminal: Terminal): P
       (job) => terminal.err(describe(job)),
     );
     if (message) terminal.err(`Warning: ${message}`);
-    terminal.out(`resourcedistribution/${name} is ready on ${provisioned} spaces`);
+    say(`resourcedistribution/${name} is ready on ${provisioned} spaces`);
+    result({ ...stored, provisioned });
   });
 }
 
@@ -150,19 +170,24 @@ export function applyCommand(terminal: Terminal): Command {
         .conflicts('all'),
     )
     .option('--all', 'every space of the group')
+    .addOption(
+      new Option('--environment <name>', 'an Environment, in place of spaces').conflicts([
+        'selector',
+        'spaces',
+        'all',
+      ]),
+    )
     .option('--parallel', 'apply in stages, concurrently within each')
     .option('--no-parallel', 'go back to applying in the listed order')
     .option('--allow-empty', 'accept that there are no objects')
     .option('--wait', 'show progress, and exit 0 only if every selected space applied it')
     .addOption(timeoutOption('10m'));
-  return withTargetOptions(command)
-    .addHelpText(
-      'after',
-      `
-Examples:
-  spaceport apply monitoring -f manifests/ --all --parallel --wait
-  spaceport apply shop -k overlays/prod --selector env=prod
-  helm template ingress ./chart | spaceport apply ingress -f - --spaces eu-1,us-1`,
-    )
-    .action((name: string, options: ApplyOptions) => apply(name, options, terminal));
+  const examples = [
+    'spaceport apply monitoring -f manifests/ --all --parallel --wait',
+    'spaceport apply shop -k overlays/prod --environment shop-prod',
+    'helm template ingress ./chart | spaceport apply ingress -f - --spaces eu-1,us-1',
+  ];
+  return withTargetOptions(command.addOption(outputOption()), examples).action(
+    (name: string, options: ApplyOptions) => apply(name, options, terminal),
+  );
 }

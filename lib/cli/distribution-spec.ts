@@ -5,6 +5,7 @@ import {
 } from '../resources/distribution.ts';
 import { type Manifest, objectKey, refOf } from '../resources/manifest.ts';
 import { parseLabelQuery, type SpaceSelector, toLabelSelector } from '../resources/selectors.ts';
+import { UsageError } from './session.ts';
 
 export interface Selection {
   selector?: string[];
@@ -16,7 +17,7 @@ export function selectorFrom({ selector, spaces, all }: Selection): SpaceSelecto
   if (all) return { labelSelectors: [{}] };
   // An unset shell variable must not select the whole fleet.
   if ([...(selector ?? []), ...(spaces ?? [])].some((text) => text.trim() === '')) {
-    throw new Error('the selection is empty; to select every space, use --all');
+    throw new UsageError('the selection is empty; to select every space, use --all');
   }
   if (spaces)
     return { names: spaces.flatMap((list) => list.split(',')).map((name) => name.trim()) };

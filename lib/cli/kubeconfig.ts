@@ -1,40 +1,47 @@
 import { existsSync } from 'node:fs';
 import { mkdir, readFile, realpath, rename, writeFile } from 'node:fs/promises';
 import { dirname } from 'node:path';
-import { Command } from 'commander';
-import { dump } from 'js-yaml';
+import { Command, Option } from 'commander';
 import { awsRegion } from '../resources/cloud-account.ts';
 import { DocumentError, parseDocuments } from '../resources/documents.ts';
 import { isObject, type JsonObject, valueAt } from '../resources/json.ts';
-import type { Terminal } from './session.ts';
+import { type Format, outputOption, yamlOf } from './output.ts';
+import {
+  durationOption,
+  type Terminal,
+  UsageError,
+  withClient,
+  withTargetOptions,
+} from './session.ts';
 
 interface KubeconfigOptions {
-  endpoint: string;
-  installation: string;
-  region: string;
+  endpoint?: string;
+  installation?: string;
+  region?: string;
   profile?: string;
   role?: string;
   certificateAuthority?: string;
-  context: string;
+  context?: string;
+  namespace?: string;
+  space?: string;
+  duration: number;
+  output: Format;
   kubeconfig?: string;
   print?: boolean;
 }
 
 /** The entry for each of a kubeconfig's three lists. They hold a command, and no credential. */
-async function entriesFor(options: KubeconfigOptions): Promise<Record<string, JsonObject>> {
-  const {
-    endpoint,
-    installation,
-    region,
-    profile,
-    role,
-    certificateAuthority,
-    context: name,
-  } = options;
+async function entriesFor(
+  options: KubeconfigOptions,
+  name: string,
+): Promise<Record<string, JsonObject>> {
+  const { endpoint, installation, region, profile, role, certificateAuthority } = options;
+  if (!endpoint || !installation || !region)
+    throw new UsageError('give --endpoint, --installation and --region, or else --space');
   if (URL.parse(endpoint)?.protocol !== 'https:')
-    throw new Error('--endpoint must be an https:// URL');
+    throw new UsageError('--endpoint must be an https:// URL');
   if (!awsRegion.safeParse(region).success)
-    throw new Error('--region must be an AWS region, such as eu-west-1');
+    throw new UsageError('--region must be an AWS region, such as eu-west-1');
   const exec = {
     apiVersion: 'client.authentication.k8s.io/v1beta1',
     command: 'aws',
@@ -65,7 +72,7 @@ async function entriesFor(options: KubeconfigOptions): Promise<Record<string, Js
   };
 }
 
-function merge(config: JsonObject, entries: Record<string, JsonObject>, name: string): string {
+function merge(config: JsonObject, entries: Record<string, JsonObject>, name: string): JsonObject {
   const lists = Object.entries(entries).map(([list, entry]) => {
     const others = (Array.isArray(config[list]) ? config[list] : []).filter(
       (old) => valueAt(old, 'name') !== name,
@@ -79,7 +86,7 @@ function merge(config: JsonObject, entries: Record<string, JsonObject>, name: st
     ...Object.fromEntries(lists),
     'current-context': name,
   };
-  return dump(merged, { lineWidth: -1 });
+  return merged;
 }
 
 async function readConfig(path: string): Promise<JsonObject> {
@@ -94,35 +101,81 @@ async function readConfig(path: string): Promise<JsonObject> {
   }
 }
 
+function print(config: JsonObject, { output }: KubeconfigOptions, terminal: Terminal): void {
+  terminal.out(output === 'json' ? JSON.stringify(config, null, 2) : yamlOf(config));
+}
+
+/** Printed and never saved, so that the token goes only where the user puts it. */
+function printGuestKubeconfig(
+  name: string,
+  options: KubeconfigOptions,
+  terminal: Terminal,
+): Promise<void> {
+  return withClient(terminal, options, async (client, group) => {
+    const { server, certificateAuthority, token, expiresAt } = await client.guestAccess(
+      group,
+      name,
+      options.duration / 1000,
+    );
+    const trust = certificateAuthority && {
+      'certificate-authority-data': Buffer.from(certificateAuthority).toString('base64'),
+    };
+    const entries = {
+      clusters: { name, cluster: { server, ...trust } },
+      users: { name, user: { token } },
+      contexts: { name, context: { cluster: name, user: name } },
+    };
+    terminal.err(`This kubeconfig works until ${expiresAt}.`);
+    print(merge({}, entries, name), options, terminal);
+  });
+}
+
 async function writeKubeconfig(options: KubeconfigOptions, terminal: Terminal): Promise<void> {
-  const entries = await entriesFor(options);
-  if (options.print) return terminal.out(merge({}, entries, options.context).trimEnd());
+  const { context = 'spaceport' } = options;
+  const entries = await entriesFor(options, context);
+  if (options.print) return print(merge({}, entries, context), options, terminal);
 
   const { kubeconfigPaths } = await import('../client/kubeconfig.ts');
   const [given] = kubeconfigPaths(options.kubeconfig, terminal.env);
   const path = existsSync(given) ? await realpath(given) : given;
-  const text = merge(await readConfig(path), entries, options.context);
+  const text = `${yamlOf(merge(await readConfig(path), entries, context))}\n`;
   await mkdir(dirname(path), { recursive: true });
   // The file holds the user's other clusters too, so it is never seen half written.
   await writeFile(`${path}.${process.pid}`, text, { mode: 0o600 });
   await rename(`${path}.${process.pid}`, path);
-  terminal.out(`Context "${options.context}" is now the current one in ${given}`);
+  terminal.out(`Context "${context}" is now the current one in ${given}`);
 }
 
 export function kubeconfigCommand(terminal: Terminal): Command {
-  return new Command('kubeconfig')
-    .summary('point kubectl at an installation')
+  const command = new Command('kubeconfig')
+    .summary('point kubectl at an installation, or for a short while at a space')
     .description(
-      "Add an installation to your kubeconfig. The stack's KubeconfigCommand output is this command, filled in.",
+      "Add an installation to your kubeconfig, as the context that --context names (spaceport). The stack's KubeconfigCommand output is this command, filled in. With --space, print a short-lived kubeconfig for that cluster instead.",
     )
-    .requiredOption('--endpoint <url>', "the installation's endpoint")
-    .requiredOption('--installation <id>', "the installation's ID")
-    .requiredOption('--region <region>', 'the AWS region that it runs in')
+    .option('--endpoint <url>', "the installation's endpoint")
+    .option('--installation <id>', "the installation's ID")
+    .option('--region <region>', 'the AWS region that it runs in')
     .option('--profile <name>', 'the AWS profile to sign in with')
     .option('--role <arn>', 'an IAM role to assume first')
     .option('--certificate-authority <file>', 'certificates to trust for the endpoint')
-    .option('--context <name>', 'the name of the context', 'spaceport')
-    .option('--kubeconfig <file>', 'the file to update (default: $KUBECONFIG, or ~/.kube/config)')
     .option('--print', 'print a kubeconfig and write nothing')
-    .action((options: KubeconfigOptions) => writeKubeconfig(options, terminal));
+    .addOption(
+      new Option('--space <name>', 'for a group admin: a way into this space').conflicts([
+        'endpoint',
+        'installation',
+      ]),
+    )
+    .addOption(
+      durationOption('--duration <duration>', 'with --space, how long it works: 10m to 1h', '30m'),
+    )
+    .addOption(outputOption());
+  const examples = [
+    'spaceport kubeconfig --endpoint URL --installation ID --region eu-west-1',
+    'spaceport kubeconfig --space shop-eu > shop-eu.yaml',
+  ];
+  return withTargetOptions(command, examples).action((options: KubeconfigOptions) =>
+    options.space
+      ? printGuestKubeconfig(options.space, options, terminal)
+      : writeKubeconfig(options, terminal),
+  );
 }

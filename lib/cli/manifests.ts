@@ -58,7 +58,7 @@ async function filesUnder(folder: string): Promise<string[]> {
 }
 
 async function readPath(path: string, terminal: Terminal): Promise<Input[]> {
-  if (path === '-') return [{ name: 'standard input', bytes: await buffer(terminal.stdin) }];
+  if (path === '-') return [{ name: 'standard input', bytes: await buffer(terminal.stdin()) }];
   if (/^https?:\/\//.test(path))
     throw new Error(`${path}: -f takes no URL; download it, or pipe it to -f -`);
   refuseKustomization(path);

@@ -1,15 +1,61 @@
-import { Command } from 'commander';
+import { Command, CommanderError } from 'commander';
+import { messageOf } from '../resources/refusal.ts';
+import { accountCommand } from './account.ts';
 import { applyCommand } from './apply.ts';
+import { auditCommand } from './audit.ts';
+import { doctorCommand } from './doctor.ts';
+import { jobsCommand, retryCommand } from './jobs.ts';
 import { kubeconfigCommand } from './kubeconfig.ts';
-import { registerCommand } from './register.ts';
-import type { Terminal } from './session.ts';
+import { printable } from './output.ts';
+import { rbacCommand } from './rbac.ts';
+import { deregisterCommand, registerCommand } from './register.ts';
+import { reportCommand } from './report.ts';
+import { type Terminal, UsageError } from './session.ts';
+import { teardownCommand } from './teardown.ts';
+
+const COMMANDS = [
+  applyCommand,
+  jobsCommand,
+  retryCommand,
+  teardownCommand,
+  accountCommand,
+  rbacCommand,
+  registerCommand,
+  deregisterCommand,
+  doctorCommand,
+  kubeconfigCommand,
+  reportCommand,
+  auditCommand,
+];
+
+function throwInsteadOfExiting(command: Command): void {
+  command.exitOverride();
+  command.commands.forEach(throwInsteadOfExiting);
+}
 
 export function createProgram(terminal: Terminal): Command {
-  return new Command('spaceport')
+  const program = new Command('spaceport')
     .description(
       'Keep fleets of Kubernetes clusters in their declared state. For all that is not here, use kubectl.',
     )
-    .addCommand(applyCommand(terminal))
-    .addCommand(registerCommand(terminal))
-    .addCommand(kubeconfigCommand(terminal));
+    .addHelpText(
+      'after',
+      '\nExamples:\n  spaceport local\n  spaceport apply monitoring -f manifests/ --all --wait',
+    );
+  for (const make of COMMANDS) program.addCommand(make(terminal));
+  return program;
+}
+
+/** Returns the exit code: 0, 1 if the work failed, or 2 if the command line was wrong. */
+export async function runProgram(program: Command, terminal: Terminal): Promise<number> {
+  throwInsteadOfExiting(program);
+  try {
+    await program.parseAsync();
+    return 0;
+  } catch (error) {
+    // Commander has said its piece already.
+    if (error instanceof CommanderError) return error.exitCode === 0 ? 0 : 2;
+    for (const line of messageOf(error).split('\n')) terminal.err(`error: ${printable(line)}`);
+    return error instanceof UsageError ? 2 : 1;
+  }
 }

@@ -2,11 +2,14 @@ import { type Command, InvalidArgumentError, Option } from 'commander';
 import type { Client } from '../client/client.ts';
 import type { Environment } from '../client/kubeconfig.ts';
 import { DEFAULT_GROUP } from '../resources/meta.ts';
+import type { Format } from './output.ts';
 
 /** The process that the CLI runs in. */
 export interface Terminal {
   env: Environment;
-  stdin: AsyncIterable<Buffer>;
+  stdin(): AsyncIterable<Buffer>;
+  /** False, without asking, where there is nobody to ask. */
+  confirm(question: string): Promise<boolean>;
   /** Results. */
   out(line: string): void;
   /** Progress and warnings. */
@@ -19,30 +22,52 @@ export interface TargetOptions {
   namespace?: string;
 }
 
-export function withTargetOptions(command: Command): Command {
+/** What most commands take. */
+export interface Options extends TargetOptions {
+  output: Format;
+  allNamespaces?: boolean;
+}
+
+/** The command line is wrong, whatever the state of the fleet. */
+export class UsageError extends Error {
+  override readonly name = 'UsageError';
+}
+
+export function withTargetOptions(command: Command, examples: string[]): Command {
   return command
     .option('-n, --namespace <group>', "the group (default: the context's, or default)")
     .option('--context <name>', 'the kubeconfig context (default: the current one)')
-    .option('--kubeconfig <file>', 'the kubeconfig (default: $KUBECONFIG, or ~/.kube/config)');
+    .option('--kubeconfig <file>', 'the kubeconfig (default: $KUBECONFIG, or ~/.kube/config)')
+    .addHelpText('after', `\nExamples:\n${examples.map((example) => `  ${example}`).join('\n')}`);
+}
+
+export function allGroupsOption(): Option {
+  return new Option('-A, --all-namespaces', 'every group that you can see').conflicts('namespace');
 }
 
 export function collect(value: string, earlier: string[] = []): string[] {
   return [...earlier, value];
 }
 
-/** Milliseconds, from `90s`, `10m` or `1h30m`. */
+const UNIT_MS: Record<string, number> = { d: 86_400_000, h: 3_600_000, m: 60_000, s: 1000 };
+
+/** Milliseconds, from `90s`, `1h30m` or `7d`. */
 function duration(text: string): number {
-  const [, hours = '0', minutes = '0', seconds = '0'] =
-    /^(?:(\d+)h)?(?:(\d+)m)?(?:(\d+)s)?$/.exec(text) ?? [];
-  const total = (Number(hours) * 3600 + Number(minutes) * 60 + Number(seconds)) * 1000;
-  if (total === 0) throw new InvalidArgumentError('Give a duration such as 90s, 10m or 1h30m.');
+  const parts = /^(\d{1,6}[dhms])+$/.test(text) ? [...text.matchAll(/(\d+)(\D)/g)] : [];
+  const total = parts.reduce(
+    (sum, [, count, unit = '']) => sum + Number(count) * (UNIT_MS[unit] ?? 0),
+    0,
+  );
+  if (total === 0) throw new InvalidArgumentError('Give a duration such as 90s, 1h30m or 7d.');
   return total;
 }
 
+export function durationOption(flags: string, description: string, byDefault: string): Option {
+  return new Option(flags, description).argParser(duration).default(duration(byDefault), byDefault);
+}
+
 export function timeoutOption(byDefault: string): Option {
-  return new Option('--timeout <duration>', 'how long to wait')
-    .argParser(duration)
-    .default(duration(byDefault), byDefault);
+  return durationOption('--timeout <duration>', 'how long to wait', byDefault);
 }
 
 /** Runs a command against the installation that the kubeconfig points at. */

@@ -2,12 +2,20 @@ import { gzipSync } from 'node:zlib';
 import { type Call, Connection, type ConnectionOptions } from '../kube/connection.ts';
 import { unlessMissing } from '../kube/errors.ts';
 import type { Job } from '../resources/binding.ts';
+import { accessPath, type ClusterRef } from '../resources/cluster-ref.ts';
 import type { Kind } from '../resources/kind.ts';
 import { resourcePath } from '../resources/kinds.ts';
 import { limits, megabytes } from '../resources/limits.ts';
 import { COMPRESSED_TYPE_HEADER, patchTypes, TABLE_TYPE } from '../resources/media.ts';
 import type { Labels, ObjectMeta, Resource } from '../resources/meta.ts';
-import { accessPath, type ClusterRef, type Space } from '../resources/space.ts';
+import type {
+  AccountSetup,
+  DiscoveredCluster,
+  Finding,
+  GuestAccess,
+  RbacAdvice,
+} from '../resources/onboarding.ts';
+import type { Space } from '../resources/space.ts';
 
 const FIELD_MANAGER = 'spaceport';
 /** What is left of Lambda's payload once base64 and the gateway's event have had their share. */
@@ -97,8 +105,43 @@ export class Client {
     });
   }
 
-  async grant(cluster: ClusterRef): Promise<void> {
-    await this.#connection.send(accessPath(cluster), { method: 'PUT' });
+  async delete(kind: Kind, group: string, name: string): Promise<void> {
+    await this.#connection.send(resourcePath(kind, group, name), { method: 'DELETE' });
+  }
+
+  /** Every item of a REST list. */
+  rest<T>(path: string, query: Call['query']): Promise<T[]> {
+    return Array.fromAsync(this.#connection.list<T>(path, { query: { ...query, limit: '0' } }));
+  }
+
+  discover(
+    account: string,
+  ): Promise<{ items: (DiscoveredCluster & { space?: string })[]; incomplete: string[] }> {
+    return this.#connection.send(`/cloud-accounts/${account}/clusters`);
+  }
+
+  setup(account: string): Promise<AccountSetup> {
+    return this.#connection.send(`/cloud-accounts/${account}/setup`);
+  }
+
+  rbac(group: string, account: string | undefined): Promise<RbacAdvice> {
+    return this.#connection.send('/rbac', { query: { group, account } });
+  }
+
+  doctor(group: string, space: string): Promise<Finding[]> {
+    return this.rest(`/spaces/${encodeURIComponent(space)}/doctor`, { group });
+  }
+
+  guestAccess(group: string, space: string, durationSeconds: number): Promise<GuestAccess> {
+    return this.#connection.send(`/spaces/${encodeURIComponent(space)}/kubeconfig`, {
+      method: 'POST',
+      query: { group },
+      body: { durationSeconds },
+    });
+  }
+
+  async grant(cluster: ClusterRef, body: { createAccessEntry?: boolean } = {}): Promise<void> {
+    await this.#connection.send(accessPath(cluster), { method: 'PUT', body });
   }
 
   promote(
@@ -108,14 +151,12 @@ export class Client {
     return this.#connection.send('/spaces', { method: 'POST', body: { ...cluster, ...space } });
   }
 
-  jobs(filter: { group?: string; source?: string }): Promise<Job[]> {
-    return Array.fromAsync(
-      this.#connection.list<Job>('/jobs', { query: { ...filter, limit: '0' } }),
-    );
+  jobs(filter: Partial<Record<'group' | 'source' | 'space' | 'state', string>>): Promise<Job[]> {
+    return this.rest('/jobs', filter);
   }
 
-  retry(job: Job): Promise<Job> {
-    return this.#connection.send(`/jobs/${job.id}/retry`, { method: 'POST' });
+  retry({ id }: Pick<Job, 'id'>): Promise<Job> {
+    return this.#connection.send(`/jobs/${encodeURIComponent(id)}/retry`, { method: 'POST' });
   }
 
   close(): void {

@@ -78,9 +78,9 @@ export async function awaitRollout(
         `${name} stopped at ${tally()}: ${unfinished[0]?.space}: ${unfinished[0]?.message}`,
       );
     }
+    const nowhere = jobs.length === 0 && cells.Provisioned === '0/0' && cells.Message !== 'Queued';
+    if (nowhere) throw new Error(`${name} was stored, but rolled out nowhere: ${cells.Message}`);
     if (cells.Ready !== 'True' || cells.Provisioned !== tally()) return undefined;
-    if (jobs.length === 0)
-      throw new Error(`${name} was stored, but rolled out nowhere: ${cells.Message}`);
     return { provisioned: tally(), message: cells.Message ?? '' };
   });
   if (rollout) return rollout;
@@ -105,6 +105,27 @@ export async function awaitActive(
   });
   if (space?.status.phase === 'Active') return space;
   throw new Error(
-    `space ${name} is ${space?.status.phase ?? 'Deregistered'}: ${readyOf(space?.status)?.message ?? ''}`,
+    `space ${name} is ${space?.status.phase ?? 'Deregistered'}: ${readyOf(space?.status)?.message ?? ''}\n\`spaceport doctor ${name}\` looks for the cause`,
+  );
+}
+
+/** Resolves, with the jobs, once the sources' objects have gone from the space. */
+export async function awaitTeardown(
+  client: Client,
+  scope: { group: string; space: string; source?: string },
+  timeoutMs: number,
+): Promise<Job[]> {
+  let unfinished: Job[] = [];
+  const jobs = await poll(timeoutMs, async () => {
+    const found = await client.jobs(scope);
+    unfinished = found.filter(({ state }) => state !== 'Succeeded');
+    return unfinished.every(isStuck) ? found : undefined;
+  });
+  if (jobs && unfinished.length === 0) return jobs;
+  const lines = unfinished.map(
+    ({ source, state, message }) => `${source.name}: ${message ?? state}`,
+  );
+  throw new Error(
+    ['the teardown is not finished, and goes on without this command', ...lines].join('\n'),
   );
 }

@@ -1,14 +1,9 @@
-import type { CloudAccount } from '../resources/cloud-account.ts';
-import type { ClusterRef } from '../resources/space.ts';
-
-export interface DiscoveredCluster {
-  name: string;
-  region: string;
-  state: 'running' | 'stopped' | 'updating';
-  /** The cloud's own word for it. */
-  providerState: string;
-  version?: string;
-}
+import pLimit from 'p-limit';
+import { Unreachable } from '../kube/errors.ts';
+import type { CloudAccount, Provider } from '../resources/cloud-account.ts';
+import { type ClusterRef, clusterKey, fits } from '../resources/cluster-ref.ts';
+import { type DiscoveredCluster, refOfDiscovered } from '../resources/onboarding.ts';
+import { messageOf } from '../resources/refusal.ts';
 
 export interface Discovered {
   clusters: DiscoveredCluster[];
@@ -16,22 +11,83 @@ export interface Discovered {
   incomplete: string[];
 }
 
+export interface Found {
+  cluster: ClusterRef;
+  /** The cluster's identity in its cloud, the same through whichever account it is reached. */
+  cloudID: string;
+}
+
 export interface Endpoint {
   server: string;
-  /** PEM. */
-  ca: string;
+  /** PEM. Without it, the public roots are trusted. */
+  ca?: string;
+}
+
+export interface Token {
+  token: string;
+  expiresAt: number;
 }
 
 /** What the fleet needs from a cloud. Each call throws `Unreachable` when the cloud says no. */
 export interface Cloud {
   discover(account: CloudAccount): Promise<Discovered>;
-  /** The cluster's identity in the cloud, if it exists. Fetches neither endpoint nor certificate. */
-  identify(account: CloudAccount, cluster: ClusterRef): Promise<string | undefined>;
+  /** The clusters that a reference could mean. It keeps neither endpoint nor certificate. */
+  find(account: CloudAccount, wish: ClusterRef): Promise<Found[]>;
   endpoint(account: CloudAccount, cluster: ClusterRef): Promise<Endpoint>;
   /** `fresh` starts from new cloud credentials, for when a token was refused. */
-  mint(
-    account: CloudAccount,
-    cluster: ClusterRef,
-    fresh: boolean,
-  ): Promise<{ token: string; expiresAt: number }>;
+  mint(account: CloudAccount, cluster: ClusterRef, fresh: boolean): Promise<Token>;
+  /** The Kubernetes user that the tokens stand for. */
+  user(account: CloudAccount): Promise<string>;
+  /** Maps Spaceport to that user, where the cloud's API can. */
+  createAccessEntry?(account: CloudAccount, cluster: ClusterRef): Promise<void>;
+}
+
+export type Clouds = Record<Provider, Cloud>;
+
+/** Says which step failed, and whether the cloud refused or could not answer. */
+export function explain(step: string, error: unknown, status: number | undefined): Unreachable {
+  if (error instanceof Unreachable && /^(Cloud|Cluster)/.test(error.reason)) return error;
+  const throttled =
+    status === 429 || (error instanceof Error && /Throttl|TooManyRequests/.test(error.name));
+  const refused = status !== undefined && status < 500 && !throttled;
+  const otherwise = refused ? 'CloudAccessDenied' : 'CloudUnavailable';
+  // No cause is kept: the libraries' errors carry their requests, credentials and all.
+  return new Unreachable(
+    status === 404 ? 'ClusterNotFound' : otherwise,
+    `cannot ${step}: ${messageOf(error)}`,
+  );
+}
+
+/** Lists each scope of an account. One that fails is reported, and does not hide the others. */
+export async function gather(
+  scopes: string[],
+  list: (scope: string, found: Discovered) => Promise<void>,
+): Promise<Discovered> {
+  const found: Discovered = { clusters: [], incomplete: [] };
+  await pLimit(8).map(new Set(scopes), (scope) =>
+    list(scope, found).catch((error) => void found.incomplete.push(messageOf(error))),
+  );
+  const order = (one: DiscoveredCluster): string =>
+    [one.region, one.name, one.project, one.subscription, one.resourceGroup].join(' ');
+  found.clusters.sort((a, b) => (order(a) < order(b) ? -1 : 1));
+  return found;
+}
+
+/** For clouds whose listing has all there is to know. An incomplete one cannot rule a cluster out. */
+export function findAmong(
+  { clusters, incomplete }: Discovered,
+  wish: ClusterRef,
+  cloudID: (cluster: ClusterRef) => string,
+): Found[] {
+  const refs = clusters
+    .map((found) => refOfDiscovered(wish.accountID, found))
+    .filter((cluster) => fits(cluster, wish));
+  const exact = refs.some((cluster) => clusterKey(cluster) === clusterKey(wish));
+  if (!exact && incomplete.length > 0) {
+    throw new Unreachable(
+      'CloudUnavailable',
+      `cannot tell which cluster is meant; name it in full. The list is incomplete: ${incomplete[0]}`,
+    );
+  }
+  return refs.map((cluster) => ({ cluster, cloudID: cloudID(cluster) }));
 }

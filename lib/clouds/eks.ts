@@ -1,23 +1,31 @@
 import {
   type Cluster,
+  CreateAccessEntryCommand,
   DescribeClusterCommand,
   type EKSClient,
   paginateListClusters,
 } from '@aws-sdk/client-eks';
-import { AssumeRoleCommand, type STSClient } from '@aws-sdk/client-sts';
-import { LRUCache } from 'lru-cache';
 import pLimit from 'p-limit';
 import { Unreachable } from '../kube/errors.ts';
-import { awsAccountOf, type CloudAccount } from '../resources/cloud-account.ts';
+import {
+  awsAccountIn,
+  type CloudAccount,
+  DEPLOYER,
+  sectionOf,
+} from '../resources/cloud-account.ts';
+import { type ClusterRef, fits } from '../resources/cluster-ref.ts';
+import type { DiscoveredCluster } from '../resources/onboarding.ts';
 import { messageOf } from '../resources/refusal.ts';
-import type { ClusterRef } from '../resources/space.ts';
-import type { Cloud, Discovered, DiscoveredCluster, Endpoint } from './cloud.ts';
+import {
+  type Cloud,
+  type Discovered,
+  type Endpoint,
+  type Found,
+  gather,
+  type Token,
+} from './cloud.ts';
 import { type AwsCredentials, mintToken, TOKEN_LIFETIME_MS } from './eks-token.ts';
-
-/** The most that a role assumed from another role can have. */
-const SESSION_SECONDS = 3600;
-/** A token dies with the credentials that signed it, so those must outlive the last one they sign. */
-const SESSION_USE_MS = SESSION_SECONDS * 1000 - TOKEN_LIFETIME_MS - 60_000;
+import { explainAws, type Identity, type Session } from './identity.ts';
 
 const STATES: Record<string, DiscoveredCluster['state']> = {
   ACTIVE: 'running',
@@ -26,69 +34,48 @@ const STATES: Record<string, DiscoveredCluster['state']> = {
   UPDATING: 'updating',
 };
 
-export interface EksClients {
-  sts: STSClient;
-  eks(region: string, credentials: AwsCredentials): EKSClient;
-}
-
-function explain(step: string, error: unknown): Unreachable {
-  if (error instanceof Unreachable) return error;
-  const name = error instanceof Error ? error.name : '';
-  const denied = /AccessDenied|UnrecognizedClient|InvalidClientTokenId|RegionDisabled/.test(name);
-  const otherwise = denied ? 'CloudAccessDenied' : 'CloudUnavailable';
-  const reason = name === 'ResourceNotFoundException' ? 'ClusterNotFound' : otherwise;
-  return new Unreachable(reason, `cannot ${step}: ${messageOf(error)}`, { cause: error });
-}
-
 export class Eks implements Cloud {
-  readonly #clients: EksClients;
-  readonly #sessions = new LRUCache<string, AwsCredentials, CloudAccount>({
-    max: 1000,
-    ttl: SESSION_USE_MS,
-    // The wall clock, because the monotonic one may stand still while Lambda is frozen.
-    perf: Date,
-    ignoreFetchAbort: true,
-    fetchMethod: (_key, _stale, { context }) => this.#assumeRole(context),
-  });
+  readonly #identity: Identity;
+  readonly #client: (region: string, credentials: AwsCredentials) => EKSClient;
 
-  constructor(clients: EksClients) {
-    this.#clients = clients;
+  constructor(
+    identity: Identity,
+    client: (region: string, credentials: AwsCredentials) => EKSClient,
+  ) {
+    this.#identity = identity;
+    this.#client = client;
   }
 
   async discover(account: CloudAccount): Promise<Discovered> {
     await this.#session(account);
-    const found: Discovered = { clusters: [], incomplete: [] };
-    const noteGap = (error: unknown): [] => {
-      const deletedMeanwhile = error instanceof Unreachable && error.reason === 'ClusterNotFound';
-      if (!deletedMeanwhile) found.incomplete.push(messageOf(error));
-      return [];
-    };
-    await pLimit(8).map(new Set(account.spec.aws.regions), async (region) => {
-      const names = await this.#names(account, region).catch(noteGap);
+    return gather(sectionOf(account, 'aws').regions, async (region, { clusters, incomplete }) => {
       // EKS throttles a wide burst of describes.
-      await pLimit(5).map(names, (name) =>
-        this.#describe(account, region, name).then(({ status = 'UNKNOWN', version }) => {
-          found.clusters.push({
+      await pLimit(5).map(await this.#names(account, region), async (name) => {
+        try {
+          const { status = 'UNKNOWN', version } = await this.#describe(account, region, name);
+          clusters.push({
             name,
             region,
             state: STATES[status] ?? 'stopped',
             providerState: status,
             version,
           });
-        }, noteGap),
-      );
+        } catch (error) {
+          const deletedMeanwhile =
+            error instanceof Unreachable && error.reason === 'ClusterNotFound';
+          if (!deletedMeanwhile) incomplete.push(messageOf(error));
+        }
+      });
     });
-    found.clusters.sort((a, b) => a.region.localeCompare(b.region) || a.name.localeCompare(b.name));
-    return found;
   }
 
-  async identify(
-    account: CloudAccount,
-    { region, clusterName }: ClusterRef,
-  ): Promise<string | undefined> {
-    if (!(await this.#names(account, region)).includes(clusterName)) return undefined;
-    const { partition, id } = awsAccountOf(account);
-    return `arn:${partition}:eks:${region}:${id}:cluster/${clusterName}`;
+  async find(account: CloudAccount, wish: ClusterRef): Promise<Found[]> {
+    const { accountID, region, clusterName } = wish;
+    const cluster = { accountID, region, clusterName };
+    if (!fits(cluster, wish) || !(await this.#names(account, region)).includes(clusterName))
+      return [];
+    const { partition, id } = awsAccountIn(sectionOf(account, 'aws').roleArn);
+    return [{ cluster, cloudID: `arn:${partition}:eks:${region}:${id}:cluster/${clusterName}` }];
   }
 
   async endpoint(account: CloudAccount, { region, clusterName }: ClusterRef): Promise<Endpoint> {
@@ -110,7 +97,7 @@ export class Eks implements Cloud {
     account: CloudAccount,
     { region, clusterName }: ClusterRef,
     fresh: boolean,
-  ): Promise<{ token: string; expiresAt: number }> {
+  ): Promise<Token> {
     const credentials = await this.#session(account, fresh);
     const now = Date.now();
     return {
@@ -119,31 +106,35 @@ export class Eks implements Cloud {
     };
   }
 
-  #session(account: CloudAccount, forceRefresh = false): Promise<AwsCredentials> {
-    const key = `${account.spec.aws.roleArn} ${account.status.externalID}`;
-    return this.#sessions.forceFetch(key, { context: account, forceRefresh });
+  async user(): Promise<string> {
+    return DEPLOYER;
   }
 
-  async #assumeRole({ spec, status }: CloudAccount): Promise<AwsCredentials> {
-    try {
-      const { Credentials } = await this.#clients.sts.send(
-        new AssumeRoleCommand({
-          RoleArn: spec.aws.roleArn,
-          RoleSessionName: 'spaceport',
-          ExternalId: status.externalID,
-          DurationSeconds: SESSION_SECONDS,
-        }),
-      );
-      const {
-        AccessKeyId: accessKeyId,
-        SecretAccessKey: secretAccessKey,
-        SessionToken,
-      } = Credentials ?? {};
-      if (!accessKeyId || !secretAccessKey) throw new Error('STS returned no credentials');
-      return { accessKeyId, secretAccessKey, sessionToken: SessionToken };
-    } catch (error) {
-      throw explain(`assume ${spec.aws.roleArn}`, error);
-    }
+  createAccessEntry(account: CloudAccount, { region, clusterName }: ClusterRef): Promise<void> {
+    const input = {
+      clusterName,
+      principalArn: sectionOf(account, 'aws').roleArn,
+      username: DEPLOYER,
+      type: 'STANDARD',
+    };
+    return this.#call(
+      account,
+      region,
+      `create an access entry in ${clusterName}`,
+      async (client) => {
+        await client.send(new CreateAccessEntryCommand(input)).catch((error: Error) => {
+          if (error.name !== 'ResourceInUseException') throw error;
+        });
+      },
+    );
+  }
+
+  #session(account: CloudAccount, fresh = false): Promise<Session> {
+    return this.#identity.sessionIn(
+      sectionOf(account, 'aws').roleArn,
+      account.status.externalID,
+      fresh,
+    );
   }
 
   #names(account: CloudAccount, region: string): Promise<string[]> {
@@ -165,11 +156,11 @@ export class Eks implements Cloud {
     step: string,
     use: (client: EKSClient) => Promise<T>,
   ): Promise<T> {
-    const client = this.#clients.eks(region, await this.#session(account));
+    const client = this.#client(region, await this.#session(account));
     try {
       return await use(client);
     } catch (error) {
-      throw explain(step, error);
+      throw explainAws(step, error);
     } finally {
       client.destroy();
     }

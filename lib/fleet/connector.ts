@@ -1,11 +1,12 @@
 import { LRUCache } from 'lru-cache';
-import type { Cloud, Endpoint } from '../clouds/cloud.ts';
+import type { Cloud, Clouds, Endpoint } from '../clouds/cloud.ts';
 import { Cluster } from '../kube/cluster.ts';
 import { Connection, type ConnectionOptions } from '../kube/connection.ts';
 import { Unreachable } from '../kube/errors.ts';
-import { type CloudAccount, cloudAccountKind } from '../resources/cloud-account.ts';
+import { type CloudAccount, cloudAccountKind, providerOf } from '../resources/cloud-account.ts';
+import { accessPath } from '../resources/cluster-ref.ts';
 import { uidOf } from '../resources/meta.ts';
-import { accessPath, type Space } from '../resources/space.ts';
+import type { Space } from '../resources/space.ts';
 import type { Store } from '../store/store.ts';
 
 const RENEW_BEFORE_MS = 5 * 60_000;
@@ -13,58 +14,58 @@ const RENEW_BEFORE_MS = 5 * 60_000;
 /** Opens connections to spaces. Endpoints and tokens live in its memory and nowhere else. */
 export class Connector {
   readonly #store: Store;
-  readonly #cloud: Cloud;
-  // Describing every cluster for every probe would run into the cloud's rate limits.
+  readonly #clouds: Clouds;
+  // Describing every cluster for every probe would run into the cloud's rate limits. The clock is
+  // the wall's, because the monotonic one may stand still while Lambda is frozen.
   readonly #endpoints = new LRUCache<string, Endpoint>({
     max: 10_000,
     ttl: 10 * 60_000,
     perf: Date,
   });
 
-  constructor(store: Store, cloud: Cloud) {
+  constructor(store: Store, clouds: Clouds) {
     this.#store = store;
-    this.#cloud = cloud;
+    this.#clouds = clouds;
   }
 
   async connect(space: Space, beforeWrite?: ConnectionOptions['beforeWrite']): Promise<Cluster> {
     const { cluster } = space.spec;
-    const account = await this.#grantedAccount(space);
-    const known = this.#endpoints.get(this.#cacheKey(space));
-    const endpoint = known ?? (await this.#cloud.endpoint(account, cluster));
-    if (!known) this.#endpoints.set(this.#cacheKey(space), endpoint);
+    const { account, cloud } = await this.granted(space);
+    const key = `${space.status.internal.registration} ${account.metadata.generation}`;
+    const describe = async (): Promise<Endpoint> => {
+      const endpoint = await cloud.endpoint(account, cluster);
+      this.#endpoints.set(key, endpoint);
+      return endpoint;
+    };
+    const known = this.#endpoints.get(key);
+    const endpoint = known ?? (await describe());
 
-    let current = this.#cloud.mint(account, cluster, false);
+    let current = cloud.mint(account, cluster, false);
     await current;
     const token = async (refused?: string): Promise<string> => {
       const seen = current;
       const { token: held, expiresAt } = await seen;
       // Requests in flight together share one renewal.
       if (current === seen && (held === refused || expiresAt - Date.now() < RENEW_BEFORE_MS)) {
-        current = this.#grantedAccount(space).then((now) =>
-          this.#cloud.mint(now, cluster, held === refused),
+        current = this.granted(space).then((now) =>
+          cloud.mint(now.account, cluster, held === refused),
         );
       }
       return (await current).token;
     };
-    return new Cluster(new Connection({ ...endpoint, token, beforeWrite }));
-  }
-
-  /** After a failure: the cluster may have a new address or a new certificate authority. */
-  forget(space: Space): void {
-    this.#endpoints.delete(this.#cacheKey(space));
-  }
-
-  #cacheKey({ status }: Space): string {
-    // A recovery changes this, so other processes also drop what they knew before the outage.
-    return `${status.internal.registration} ${status.internal.activeSince}`;
+    return new Cluster(
+      new Connection({ ...endpoint, token, beforeWrite, relocate: known && describe }),
+    );
   }
 
   /** Read afresh for every token, so that removing the grant stops minting at once. */
-  async #grantedAccount({ spec: { cluster } }: Space): Promise<CloudAccount> {
+  async granted({ spec: { cluster } }: Space): Promise<{ account: CloudAccount; cloud: Cloud }> {
     const account = (
       await this.#store.resources.get(cloudAccountKind, undefined, cluster.accountID)
     )?.resource;
-    if (account && (await this.#store.grants.get(uidOf(account), cluster))) return account;
+    if (account && (await this.#store.grants.get(uidOf(account), cluster))) {
+      return { account, cloud: this.#clouds[providerOf(account)] };
+    }
     throw new Unreachable(
       'NoGrant',
       `access to the cluster is not granted; grant it with PUT ${accessPath(cluster)}`,

@@ -25,6 +25,8 @@ export interface Telemetry {
 export interface Fleet {
   store: Store;
   timing: Timing;
+  /** How often each cluster's contents are discovered. */
+  discoveryMs: number;
   features: ReadonlySet<Feature>;
   telemetry: Telemetry;
 }

@@ -6,6 +6,7 @@ import { type Space, spaceKind } from '../resources/space.ts';
 import { Superseded } from '../store/bucket.ts';
 import { type Deployment, deploymentOf, readDeployments } from './deployment.ts';
 import { applyTask, type Fleet, hint } from './fleet.ts';
+import { resolveSource } from './sources.ts';
 
 export interface DeploymentScope {
   group?: string;
@@ -27,12 +28,13 @@ export async function* scanDeployments(
   const [afterSource = '', afterSpace = ''] = scope.after?.split(' ') ?? [];
   let spaces: { group: string; list: Space[] } | undefined;
 
-  for await (const origin of resources.scan(distributionKind, { namespace: scope.group })) {
+  for await (const stored of resources.scan(distributionKind, { namespace: scope.group })) {
     if (
-      origin.cursor < afterSource ||
-      (scope.source && scope.source !== origin.resource.metadata.name)
+      stored.cursor < afterSource ||
+      (scope.source && scope.source !== stored.resource.metadata.name)
     )
       continue;
+    const origin = await resolveSource(fleet, stored);
     const group = groupOf(origin.resource);
     if (spaces?.group !== group) {
       spaces = {
@@ -66,7 +68,7 @@ export async function findDeployment(
     sourceUid: uidOf(origin.resource),
     spaceUid: uidOf(target.resource),
   });
-  return deploymentOf(fleet, origin, target.resource, binding);
+  return deploymentOf(fleet, await resolveSource(fleet, origin), target.resource, binding);
 }
 
 export function jobOf({ origin, source, space, progress }: Deployment): Job {

@@ -1,10 +1,12 @@
 import pLimit from 'p-limit';
 import type { SourceStatus } from '../resources/distribution.ts';
+import { environmentKind } from '../resources/environment.ts';
 import { sameJson } from '../resources/json.ts';
 import { readyOf, uidOf } from '../resources/meta.ts';
 import { type Space, spaceKey, spaceKind } from '../resources/space.ts';
 import type { Turn } from '../store/leases.ts';
 import { type Deployment, readDeployments } from './deployment.ts';
+import { recordEnvironment } from './environments.ts';
 import { ALL_SOURCES, type Fleet, planTask } from './fleet.ts';
 import { isEnabled, listSources, type StoredSource } from './sources.ts';
 import { summarize } from './summary.ts';
@@ -35,13 +37,17 @@ function planSource(
   ) {
     return { origin, wake: [], settled: true };
   }
-  const status = summarize(origin.resource, deployments, spaceNames, now);
+  const status = summarize(origin, deployments, spaceNames, now);
   const behind = deployments
     .filter(({ progress }) => !progress)
     .map(({ space }) => spaceKey(space));
   if (behind.length === 0) return { origin, status, wake: [], settled: true };
 
-  const woken = `${metadata.generation}${metadata.deletionTimestamp ? ' deleting' : ''}`;
+  const woken = [
+    metadata.generation,
+    metadata.deletionTimestamp,
+    origin.environment?.spec.space,
+  ].join(' ');
   const recent =
     previous?.internal?.woken === woken && now - previous.internal.wokenAt < REWAKE_TICKS * tickMs;
   const internal = recent ? previous.internal : { woken, wokenAt: now };
@@ -71,19 +77,22 @@ async function record({ store }: Fleet, { origin, status, settled }: SourcePlan)
 
 async function takeTurn(fleet: Fleet, group: string, { topics }: Turn): Promise<undefined> {
   const { store, timing } = fleet;
+  // Read before the sources, so that no mark is cleared for a change that they do not reflect.
+  const environments = await store.resources.list(environmentKind, { namespace: group });
+  const everything = topics.has(ALL_SOURCES) || environments.some((environment) => environment.due);
   const sources = await listSources(fleet, group);
   const present = new Set(sources.map(({ resource }) => uidOf(resource)));
   for (const topic of topics)
     if (topic !== ALL_SOURCES && !present.has(topic)) await store.purge(topic);
 
   const due = sources.filter(
-    ({ due: marked, resource }) => marked || topics.has(ALL_SOURCES) || topics.has(uidOf(resource)),
+    ({ due: marked, resource }) => marked || everything || topics.has(uidOf(resource)),
   );
   // A source whose feature is off keeps its last status and its mark, but can still be deleted.
   const active = due.filter(
     ({ resource }) => isEnabled(fleet) || resource.metadata.deletionTimestamp,
   );
-  if (active.length === 0) return;
+  if (active.length === 0 && !(everything && environments.length > 0)) return;
 
   const spaces: Space[] = (await store.resources.list(spaceKind, { namespace: group })).map(
     ({ resource }) => resource,
@@ -101,6 +110,7 @@ async function takeTurn(fleet: Fleet, group: string, { topics }: Turn): Promise<
   const keys = new Set(plans.flatMap(({ wake }) => wake));
   await store.queues.wake([...keys].map((key) => ({ queue: 'apply', key })));
   await pLimit(8).map(plans, (plan) => record(fleet, plan));
+  await pLimit(8).map(environments, (environment) => recordEnvironment(fleet, environment, names));
 }
 
 /** Wakes the spaces that are behind, sums bindings into status, and finishes deletions. */

@@ -7,6 +7,7 @@ import { Superseded } from '../store/bucket.ts';
 import type { ProbeMessage } from '../store/queues.ts';
 import type { Stored } from '../store/resources.ts';
 import type { Connector } from './connector.ts';
+import { discoverIfDue } from './discovery.ts';
 import { applyTask, type Fleet, hint } from './fleet.ts';
 import { claimOrRival } from './identity.ts';
 import { afterProbe, type ProbeResult } from './reachability.ts';
@@ -101,10 +102,11 @@ async function probeSpace(
     cluster = await connector.connect(space);
     const result = await examine(fleet, space, cluster, drift);
     await record(fleet, stored, result, scheduledAt);
-    if (drift && 'version' in result) await checkDrift(fleet, space, cluster);
+    if (!('version' in result)) return;
+    if (drift) await checkDrift(fleet, space, cluster);
+    await discoverIfDue(fleet, space, cluster);
   } catch (error) {
     if (!(error instanceof Unreachable)) throw error;
-    if (!error.passing) connector.forget(space);
     fleet.telemetry.count('ProbesFailed');
     await record(fleet, stored, { reason: error.reason, message: error.message }, scheduledAt);
   } finally {

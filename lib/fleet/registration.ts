@@ -1,70 +1,14 @@
 import { randomUUID } from 'node:crypto';
-import { type CloudAccount, cloudAccountKind } from '../resources/cloud-account.ts';
-import { groupOf, readyCondition, timestamp, uidOf } from '../resources/meta.ts';
+import { cloudAccountKind, providerOf } from '../resources/cloud-account.ts';
+import { type ClusterRef, clusterKey, describeCluster } from '../resources/cluster-ref.ts';
+import { SPACE_DEREGISTERED } from '../resources/environment.ts';
+import { groupOf, readyCondition, uidOf } from '../resources/meta.ts';
 import { Refusal } from '../resources/refusal.ts';
-import {
-  accessPath,
-  type ClusterRef,
-  type Space,
-  type SpaceStatus,
-  spaceKey,
-  spaceKind,
-} from '../resources/space.ts';
-import type { Grant } from '../store/grants.ts';
+import { type Space, type SpaceStatus, spaceKey, spaceKind } from '../resources/space.ts';
 import type { Stored } from '../store/resources.ts';
 import { applyTask, type Fleet, hint } from './fleet.ts';
+import { grantFor } from './grants.ts';
 import { claimOrRival, ownerOfIdentity } from './identity.ts';
-import type { Inspector } from './inspect.ts';
-
-export async function accountNamed({ store }: Fleet, name: string): Promise<CloudAccount> {
-  const stored = await store.resources.get(cloudAccountKind, undefined, name);
-  if (stored) return stored.resource;
-  throw new Refusal(
-    'NotFound',
-    `there is no cloud account "${name}"; kubectl get cloudaccounts lists them`,
-  );
-}
-
-/** The first step of registration. Granting again changes nothing. */
-export async function grantAccess(
-  fleet: Fleet,
-  inspector: Inspector,
-  cluster: ClusterRef,
-  grantedBy: string,
-): Promise<{ grant: Grant; created: boolean }> {
-  const { accountID, region, clusterName } = cluster;
-  const account = await accountNamed(fleet, accountID);
-  const existing = await fleet.store.grants.get(uidOf(account), cluster);
-  if (existing) return { grant: existing, created: false };
-
-  if (!account.spec.aws.regions.includes(region)) {
-    throw new Refusal(
-      'Invalid',
-      `cloud account "${accountID}" does not cover ${region}; add it to spec.aws.regions`,
-    );
-  }
-  const cloudID = await inspector.identify(cluster);
-  if (!cloudID) {
-    throw new Refusal(
-      'NotFound',
-      `cloud account "${accountID}" has no cluster "${clusterName}" in ${region}`,
-    );
-  }
-  const grant = { cluster, cloudID, grantedBy, grantedAt: timestamp(Date.now()) };
-  const created = await fleet.store.grants.add(uidOf(account), grant);
-  return created ? { grant, created } : grantAccess(fleet, inspector, cluster, grantedBy);
-}
-
-export async function grantFor(fleet: Fleet, cluster: ClusterRef): Promise<Grant> {
-  const account = await fleet.store.resources.get(cloudAccountKind, undefined, cluster.accountID);
-  const grant = account && (await fleet.store.grants.get(uidOf(account.resource), cluster));
-  if (grant) return grant;
-  const missing = account ? '' : ` (there is no cloud account "${cluster.accountID}")`;
-  throw new Refusal(
-    'Forbidden',
-    `cluster "${cluster.clusterName}" has no access grant${missing}; use spaceport register, or PUT ${accessPath(cluster)} first`,
-  );
-}
 
 function taken(cluster: ClusterRef, rival: string): Refusal {
   return new Refusal(
@@ -75,14 +19,21 @@ function taken(cluster: ClusterRef, rival: string): Refusal {
 
 /** The space as it would be stored. Refuses a cluster that has no grant, or is a space already. */
 export async function admit(fleet: Fleet, space: Space): Promise<Space> {
-  const { cloudID } = await grantFor(fleet, space.spec.cluster);
+  const { grant, account } = await grantFor(fleet, space.spec.cluster);
+  const { cloudID, cluster } = grant;
+  if (clusterKey(cluster) !== clusterKey(space.spec.cluster)) {
+    throw new Refusal(
+      'Invalid',
+      `spec.cluster must name the cluster in full: ${describeCluster(cluster)}`,
+    );
+  }
   const owner = await ownerOfIdentity(fleet.store, cloudID);
   if (owner && spaceKey(owner) !== spaceKey(space))
     throw taken(space.spec.cluster, spaceKey(owner));
   const facts = { reason: 'NotProbed', message: 'waiting for the first probe' };
   const status: SpaceStatus = {
     phase: 'Pending',
-    provider: 'eks',
+    provider: providerOf(account),
     cloudID,
     conditions: [readyCondition(false, facts, undefined, Date.now())],
     internal: { registration: randomUUID() },
@@ -120,7 +71,7 @@ export async function promote(fleet: Fleet, admitted: Space): Promise<Stored<Spa
 export async function withdraw(fleet: Fleet, stored: Stored<Space>): Promise<Space> {
   const { resources } = fleet.store;
   const { resource: space } = stored;
-  const facts = { reason: 'Deregistered', message: 'Space deregistered' };
+  const facts = { reason: 'Deregistered', message: SPACE_DEREGISTERED.message };
   const conditions = [readyCondition(false, facts, space.status.conditions, Date.now())];
   const status: SpaceStatus = { ...space.status, phase: 'Deregistered', conditions };
 

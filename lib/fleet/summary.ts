@@ -1,8 +1,10 @@
 import type { JobState } from '../resources/binding.ts';
 import type { Distribution, SourceStatus } from '../resources/distribution.ts';
+import { SPACE_DEREGISTERED } from '../resources/environment.ts';
 import { clip } from '../resources/limits.ts';
 import { readyCondition } from '../resources/meta.ts';
 import type { Deployment } from './deployment.ts';
+import type { StoredSource } from './sources.ts';
 
 /** Most in need of a person first. */
 const TROUBLE: JobState[] = ['Rejected', 'Failed', 'Retrying', 'Waiting'];
@@ -38,27 +40,40 @@ function verdictOnFinished(
   spaceNames: Set<string>,
 ): Verdict {
   const unknown =
-    distribution.spec.controlPlaneSelector.names?.filter((name) => !spaceNames.has(name)) ?? [];
+    distribution.spec.controlPlaneSelector?.names?.filter((name) => !spaceNames.has(name)) ?? [];
   const message =
     unknown.length > 0 ? clip(`this group has no space named ${unknown.join(', ')}`) : '';
   if (selected > 0) return { reason: 'Provisioned', message };
   return { reason: 'NoSpacesSelected', message: message || 'the selector matches no space' };
 }
 
+/** Why a source that targets an environment cannot deploy, if it cannot. */
+function gateOf(
+  { resource, environment }: StoredSource,
+  spaceNames: Set<string>,
+): Verdict | undefined {
+  const name = resource.spec.environment;
+  if (!name) return undefined;
+  if (!environment)
+    return { reason: 'EnvironmentNotFound', message: `this group has no environment "${name}"` };
+  return spaceNames.has(environment.spec.space) ? undefined : SPACE_DEREGISTERED;
+}
+
 /** Sums a source's deployments into its status. */
 export function summarize(
-  distribution: Distribution,
-  deployments: Deployment[],
+  origin: StoredSource,
+  all: Deployment[],
   spaceNames: Set<string>,
   now: number,
 ): SourceStatus {
+  const { resource: distribution } = origin;
   const { generation: observedGeneration = 1, deletionTimestamp } = distribution.metadata;
+  // A space that has torn the source down is no longer part of its rollout.
+  const deployments = all.filter(({ source }) => deletionTimestamp || source.goal === 'Apply');
   const unfinished = deployments.filter(({ progress }) => progress?.state !== 'Succeeded');
-  const verdict =
-    unfinished.length > 0
-      ? verdictOnUnfinished(unfinished)
-      : verdictOnFinished(distribution, deployments.length, spaceNames);
-  const ready = unfinished.length === 0 && !deletionTimestamp;
+  const obstacle =
+    unfinished.length > 0 ? verdictOnUnfinished(unfinished) : gateOf(origin, spaceNames);
+  const verdict = obstacle ?? verdictOnFinished(distribution, deployments.length, spaceNames);
   const facts = {
     ...verdict,
     ...(deletionTimestamp && { reason: 'Deleting' }),
@@ -68,6 +83,8 @@ export function summarize(
     observedGeneration,
     selected: deployments.length,
     provisioned: deletionTimestamp ? 0 : deployments.length - unfinished.length,
-    conditions: [readyCondition(ready, facts, distribution.status?.conditions, now)],
+    conditions: [
+      readyCondition(!obstacle && !deletionTimestamp, facts, distribution.status?.conditions, now),
+    ],
   };
 }

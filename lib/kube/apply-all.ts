@@ -152,7 +152,7 @@ export async function applyAll(
     const entry = entries.get(objectKey(wanted.ref));
     if (!entry) throw new Error(`${objectKey(wanted.ref)} was not recorded before being applied`);
     const { applied, failure, once } = entry;
-    if (failure || (applied && once)) return [];
+    if (failure || (applied && once && !wanted.ensure)) return [];
     const seen = live.get(entry);
     const current = applied?.digest === wanted.digest && !hasMoved(applied, seen, plan.owner);
     return current ? [] : [{ wanted, entry, seen }];

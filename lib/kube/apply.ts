@@ -22,6 +22,7 @@ export interface ApplyRequest {
 }
 
 const CONTENTION_RETRIES = 4;
+const TERMINATING = waiting('Terminating', 'it is being deleted');
 
 /** Pins a write to the state that was read, so that it cannot hit an object that changed hands. */
 function pinned(body: Manifest, { uid, resourceVersion }: Partial<ObjectMeta>): Manifest {
@@ -44,7 +45,7 @@ function obstacle(live: ObjectMeta, owner: string): Failure | undefined {
       `conflict: it ${whose}; to adopt it, label it ${MANAGED_BY_LABEL}=${owner}`,
     );
   }
-  return live.deletionTimestamp ? waiting('Terminating', 'it is being deleted') : undefined;
+  return live.deletionTimestamp ? TERMINATING : undefined;
 }
 
 /** For a manifest that the server finds invalid, which may be only because of someone's edit. */
@@ -105,7 +106,8 @@ async function attempt(cluster: Cluster, request: ApplyRequest): Promise<ApplyOu
   const live = seen ?? (await cluster.readMetadata(address));
   if (!live)
     return { live: await cluster.apply(address, pinned(wanted.body, ABSENT)), wrote: true };
-  const failure = obstacle(live, owner);
+  if (wanted.ensure && !live.deletionTimestamp) return { live, wrote: false };
+  const failure = wanted.ensure ? TERMINATING : obstacle(live, owner);
   if (failure) return { failure };
   return wanted.once ? { live, wrote: false } : update(cluster, request, live);
 }

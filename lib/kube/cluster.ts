@@ -48,12 +48,46 @@ export class Cluster {
     return clip(await this.#vitalSign(path, ['metadata', 'uid'], timeoutMs), 100);
   }
 
+  /** Nothing on a cluster older than 1.28, which cannot say. */
+  async whoAmI(): Promise<string | undefined> {
+    const review = await unlessMissing(this.#review('authentication', 'selfsubjectreviews', {}));
+    return valueAt(review, 'status', 'userInfo', 'username') as string | undefined;
+  }
+
+  async allows(resourceAttributes: {
+    verb: string;
+    group: string;
+    resource: string;
+  }): Promise<boolean> {
+    const review = await this.#review('authorization', 'selfsubjectaccessreviews', {
+      spec: { resourceAttributes },
+    });
+    return valueAt(review, 'status', 'allowed') === true;
+  }
+
+  async requestToken(
+    { namespace, name }: { namespace: string; name: string },
+    expirationSeconds: number,
+  ): Promise<{ token: string; expiresAt: string }> {
+    const { status } = await this.#connection.send<{
+      status: { token: string; expirationTimestamp: string };
+    }>(`/api/v1/namespaces/${namespace}/serviceaccounts/${name}/token`, {
+      method: 'POST',
+      body: { spec: { expirationSeconds } },
+    });
+    return { token: status.token, expiresAt: status.expirationTimestamp };
+  }
+
   read(address: Address): Promise<Manifest | undefined> {
     return unlessMissing(this.#send(address, {}));
   }
 
   async readMetadata(address: Address): Promise<ObjectMeta | undefined> {
     return (await unlessMissing(this.#send(address, { headers: METADATA })))?.metadata;
+  }
+
+  list<T>(path: string, fieldSelector?: string): AsyncGenerator<T> {
+    return this.#connection.list(path, { query: { fieldSelector, timeout: SERVER_TIMEOUT } });
   }
 
   async *listMetadata(
@@ -97,6 +131,10 @@ export class Cluster {
 
   close(): void {
     this.#connection.close();
+  }
+
+  #review(api: string, plural: string, body: object): Promise<unknown> {
+    return this.#connection.send(`/apis/${api}.k8s.io/v1/${plural}`, { method: 'POST', body });
   }
 
   #apply(address: Address, body: Manifest, { query, headers }: Call): Promise<Manifest> {

@@ -19,6 +19,8 @@ export interface ConnectionOptions {
   agent?: Agent;
   /** Called just before each write with the time it may take. Throws to forbid it. */
   beforeWrite?(timeoutMs: number): void;
+  /** Asked once, if the server cannot be reached, in case it has a new address or certificate. */
+  relocate?(): Promise<{ server: string; ca?: string }>;
   onWarning?(text: string): void;
 }
 
@@ -57,8 +59,8 @@ function parseReply(text: string): unknown {
 
 /** Raw JSON to one Kubernetes-style API over kept-alive TLS. Redirects are never followed. */
 export class Connection {
-  readonly #options: ConnectionOptions;
-  readonly #agent: Agent;
+  #options: ConnectionOptions;
+  #agent: Agent;
 
   constructor(options: ConnectionOptions) {
     this.#options = options;
@@ -116,7 +118,9 @@ export class Connection {
       } catch (error) {
         // Bounded by the size of the pool: each such failure takes one socket out of it.
         if (error instanceof StaleSocket) continue;
-        throw unreachableFrom(error, new URL(this.#options.server).host);
+        const failure = unreachableFrom(error, new URL(this.#options.server).host);
+        if (await this.#relocate()) continue;
+        throw failure;
       }
       const wait = Number(reply.headers['retry-after'] ?? 1);
       if (reply.status === 401 && token !== undefined && refused === undefined) refused = token;
@@ -124,6 +128,17 @@ export class Connection {
         await sleep(wait * 1000);
       else return reply;
     }
+  }
+
+  async #relocate(): Promise<boolean> {
+    const before = this.#options;
+    this.#options = { ...before, relocate: undefined };
+    const now = await before.relocate?.();
+    if (!now || (now.server === before.server && now.ca === before.ca)) return false;
+    this.#options = { ...this.#options, server: now.server, ca: now.ca };
+    this.#agent.destroy();
+    this.#agent = new Agent({ keepAlive: true, ca: now.ca });
+    return true;
   }
 
   #attempt(path: string, call: Call, token: string | undefined): Promise<Reply> {

@@ -41,7 +41,10 @@ export class ApiError extends Error {
   readonly causes: Cause[];
 
   constructor(code: number, body: unknown) {
-    const message = typeof body === 'string' ? body.trim() : valueAt(body, 'message');
+    const message =
+      typeof body === 'string'
+        ? body.trim()
+        : (valueAt(body, 'message') ?? valueAt(body, 'error', 'message'));
     super(typeof message === 'string' && message ? message : `HTTP ${code}`);
     this.code = code;
     const causes = valueAt(body, 'details', 'causes');

@@ -24,6 +24,7 @@ export interface Kept {
 /** One object that a source has, or may have, put on a cluster. */
 export interface Entry extends ObjectRef {
   once?: true;
+  listedAs?: string;
   /** Its last manifest asked that it never be pruned. */
   keep?: true;
   /** The source no longer wants it. */
@@ -39,14 +40,14 @@ export interface Entry extends ObjectRef {
  */
 export function widen(inventory: Entry[], wanted: Wanted[], removals: Removals): Entry[] {
   const known = new Map(inventory.map((entry) => [objectKey(entry), entry]));
-  const current = wanted.map(({ ref, once }): Entry => {
+  const current = wanted.map(({ ref, once, listedAs }): Entry => {
     const { applied, failure } = known.get(objectKey(ref)) ?? {};
     known.delete(objectKey(ref));
-    return { ...ref, once: once || undefined, applied, failure };
+    return { ...ref, once: once || undefined, listedAs, applied, failure };
   });
   const fates = new Map(known.size > 0 ? removals : []);
   const dropped = [...known].flatMap(([key, entry]): Entry[] => {
-    const fate = fates.get(key);
+    const fate = fates.get(entry.listedAs ?? key);
     const once = entry.once || fate === 'Once' || undefined;
     return fate ? [{ ...entry, dropped: true, once, keep: fate === 'Annotated' || undefined }] : [];
   });

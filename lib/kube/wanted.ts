@@ -1,7 +1,14 @@
 import { createHmac } from 'node:crypto';
 import { MANAGED_BY_LABEL } from '../resources/distribution.ts';
-import { canonicalJson, isObject, type JsonObject, without } from '../resources/json.ts';
-import { isSecret, type Manifest, type ObjectRef, refOf } from '../resources/manifest.ts';
+import { canonicalJson, without } from '../resources/json.ts';
+import {
+  isSecret,
+  type Manifest,
+  type ObjectRef,
+  objectKey,
+  refOf,
+  withSecretData,
+} from '../resources/manifest.ts';
 import { LAST_APPLIED, type ObjectMeta } from '../resources/meta.ts';
 
 /** A manifest, ready to send. */
@@ -10,7 +17,24 @@ export interface Wanted {
   body: Manifest;
   digest: string;
   once: boolean;
+  /** It only has to exist, and is nobody's: it gets no label, and one that is there will do. */
+  ensure?: true;
+  /** Its key as the manifest has it, where it was given a namespace since. */
+  listedAs?: string;
 }
+
+export interface Origin {
+  owner: string;
+  once: boolean;
+  /** Keeps a digest, which is stored in clear, from confirming a guess at a secret. */
+  salt: string;
+  /** For a manifest that names none. */
+  namespace?: string;
+}
+
+/** On any other kind that has no namespace, one does no harm and only shows in messages. */
+const CLUSTER_SCOPED =
+  /^(Cluster.*|.*Class|.*WebhookConfiguration|Namespace|CustomResourceDefinition|APIService|PersistentVolume)$/;
 
 // A manifest saved with `kubectl get` carries these, and they describe some other cluster.
 const SERVER_FIELDS = [
@@ -23,16 +47,6 @@ const SERVER_FIELDS = [
   'managedFields',
   'selfLink',
 ] as const;
-
-/** The server never removes a key dropped from `stringData`, and edits to one go unseen. */
-function withSecretData({ stringData, ...secret }: Manifest): Manifest {
-  if (!isObject(stringData)) return secret;
-  const encoded = Object.entries(stringData).map(([key, text]) => [
-    key,
-    Buffer.from(String(text ?? '')).toString('base64'),
-  ]);
-  return { ...secret, data: { ...(secret.data as JsonObject), ...Object.fromEntries(encoded) } };
-}
 
 function normalize(manifest: Manifest): Manifest {
   if (isSecret(manifest)) return withSecretData(manifest);
@@ -47,11 +61,16 @@ export function ownerOf(metadata: ObjectMeta): string | undefined {
   return metadata.labels?.[MANAGED_BY_LABEL];
 }
 
-/** The salt keeps a digest, which is stored in clear, from confirming a guess at a secret. */
-export function want(manifest: Manifest, owner: string, once: boolean, salt: string): Wanted {
+export function want(manifest: Manifest, { owner, once, salt, namespace }: Origin): Wanted {
+  const listed = refOf(manifest);
+  const placed =
+    namespace &&
+    !listed.namespace &&
+    !(CLUSTER_SCOPED.test(listed.kind) && /^$|\.k8s\.io$/.test(listed.group));
   const annotations = without(manifest.metadata.annotations ?? {}, LAST_APPLIED);
   const metadata = {
     ...without(manifest.metadata, ...SERVER_FIELDS),
+    ...(placed && { namespace }),
     labels: { ...manifest.metadata.labels, [MANAGED_BY_LABEL]: owner },
     annotations: Object.keys(annotations).length > 0 ? annotations : undefined,
   };
@@ -60,5 +79,10 @@ export function want(manifest: Manifest, owner: string, once: boolean, salt: str
     .update(canonicalJson(body))
     .digest('base64url')
     .slice(0, 22);
-  return { ref: refOf(body), body, digest, once };
+  return { ref: refOf(body), body, digest, once, listedAs: placed ? objectKey(listed) : undefined };
+}
+
+export function ensureNamespace(name: string): Wanted {
+  const body = { apiVersion: 'v1', kind: 'Namespace', metadata: { name } };
+  return { ref: refOf(body), body, digest: 'ensured', once: true, ensure: true };
 }

@@ -89,3 +89,11 @@ export interface Job {
   updatedAt?: string;
   nextAttemptAt?: string;
 }
+
+/** What one source has put on a space. A teardown leaves the protected objects. */
+export interface SourceObjects {
+  source: string;
+  objects: (Pick<ObjectResult, 'apiVersion' | 'kind' | 'namespace' | 'name'> & {
+    protected: boolean;
+  })[];
+}

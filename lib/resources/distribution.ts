@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import { type JsonObject, without } from './json.ts';
 import { ageColumn, type Kind, nameColumn, type Review } from './kind.ts';
 import { limits } from './limits.ts';
 import {
@@ -51,9 +52,12 @@ const manifestSource = z.strictObject({
 export type ManifestSource = z.infer<typeof manifestSource>;
 
 const spec = z.strictObject({
-  controlPlaneSelector: spaceSelector.describe(
-    'Which spaces of the group get the manifests. With both fields, both must match.',
-  ),
+  environment: dottedName
+    .optional()
+    .describe('An Environment of the group, in place of a selector.'),
+  controlPlaneSelector: spaceSelector
+    .optional()
+    .describe('Which spaces of the group get the manifests. With both fields, both must match.'),
   sources: z.array(manifestSource).describe('The manifests, in order.'),
   deletionPolicy: z
     .enum(['Orphan', 'Delete'])
@@ -91,6 +95,10 @@ export interface Distribution extends Resource {
   status?: SourceStatus;
 }
 
+export function specIn(content: JsonObject): DistributionSpec {
+  return content.spec as DistributionSpec;
+}
+
 export interface ListedManifest extends Located {
   once: boolean;
 }
@@ -115,7 +123,13 @@ export function fatesOf({ sources }: DistributionSpec): Removals {
 }
 
 function review(distribution: Distribution): Review {
-  const { sources, allowEmpty } = distribution.spec as DistributionSpec;
+  const { sources, allowEmpty, environment, controlPlaneSelector } =
+    distribution.spec as DistributionSpec;
+  if (!environment === !controlPlaneSelector) {
+    return {
+      faults: [{ field: 'spec', message: 'give either controlPlaneSelector or environment' }],
+    };
+  }
   const listed = listManifests(sources);
   const refuse = (message: string): Review => ({ faults: [{ field: 'spec.sources', message }] });
   if (listed.length === 0 && !allowEmpty) {
@@ -138,7 +152,9 @@ function review(distribution: Distribution): Review {
       message: `${nameOf(again)} is already listed at ${fieldPath(first.path)}`,
     })),
     warnings: secrets.length
-      ? [`this distribution holds ${shown}. It is stored sealed, but admins can read it back`]
+      ? [
+          `this distribution holds ${shown}. It is stored sealed, and only admins can read the values back`,
+        ]
       : [],
   };
 }
@@ -175,10 +191,11 @@ export const distributionKind: Kind<Distribution> = {
     spec: spec.describe('What goes where.'),
     status: status.describe('How far the rollout has come.'),
   },
-  revisionOnly: ['sources'],
-  removals: (previous: DistributionSpec, earlier, next: DistributionSpec) =>
-    next.deletionPolicy === 'Delete'
-      ? removalsAfter(earlier, fatesOf(previous), fatesOf(next))
+  writtenBy: 'Admin',
+  outline: (content) => ({ spec: without(specIn(content), 'sources') }),
+  removals: (previous, earlier, next) =>
+    specIn(next).deletionPolicy === 'Delete'
+      ? removalsAfter(earlier, fatesOf(specIn(previous)), fatesOf(specIn(next)))
       : [],
   columns: [
     nameColumn,

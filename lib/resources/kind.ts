@@ -1,7 +1,10 @@
 import type * as z from 'zod';
+import type { JsonObject } from './json.ts';
 import type { Resource } from './meta.ts';
 import type { Cause } from './refusal.ts';
 import type { Removals } from './removals.ts';
+
+export type Role = 'Viewer' | 'Editor' | 'Admin' | 'FleetAdmin';
 
 export type Feature = 'distributions';
 
@@ -33,10 +36,17 @@ export interface Kind<T extends Resource = Resource> {
   name: z.ZodString;
   /** Top-level fields, apart from `apiVersion`, `kind` and `metadata`. */
   fields: { spec?: z.ZodType; status?: z.ZodType } & Record<string, z.ZodType>;
-  /** Fields of the spec that are kept only in the sealed revision, being large or secret. */
-  revisionOnly?: string[];
+  /** The least role that may change an object. @default FleetAdmin */
+  writtenBy?: Role;
+  /** Where it differs from `writtenBy`: the least role that may create one, or delete one. */
+  createdBy?: Role;
+  deletedBy?: Role;
+  /** Puts what a user sent into the form in which it is owned and stored. It has not been validated. */
+  normalize?(submitted: JsonObject): JsonObject;
+  /** For content that is large or secret: what of it may stand outside the sealed revision. */
+  outline?(content: JsonObject): JsonObject;
   /** What a new revision may take off the clusters, given the one before. */
-  removals?(previous: object, earlier: Removals, next: object): Removals;
+  removals?(previous: JsonObject, earlier: Removals, next: JsonObject): Removals;
   /** Paths that field selectors may use, beside name and namespace. */
   selectable?: string[];
   columns: Column<T>[];

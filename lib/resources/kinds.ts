@@ -1,6 +1,9 @@
+import { accessBindingKind } from './access.ts';
 import { bindingKind } from './binding.ts';
 import { cloudAccountKind } from './cloud-account.ts';
+import { configMapKind, secretKind } from './config.ts';
 import { distributionKind } from './distribution.ts';
+import { environmentKind } from './environment.ts';
 import { eventKind } from './event.ts';
 import type { Kind } from './kind.ts';
 import { apiVersionOf } from './manifest.ts';
@@ -10,8 +13,12 @@ import { spaceKind } from './space.ts';
 export const kinds: Kind[] = [
   namespaceKind,
   eventKind,
+  secretKind,
+  configMapKind,
   cloudAccountKind,
+  accessBindingKind,
   spaceKind,
+  environmentKind,
   distributionKind,
   bindingKind,
 ];

@@ -9,6 +9,8 @@ export const limits = {
   nesting: 100,
   /** What is left of a resource without its manifests: it has to fit one DynamoDB item. */
   recordBytes: 128 * KB,
+  /** Of one Secret or ConfigMap, as on a cluster. */
+  valuesBytes: MB,
   spaces: 10_000,
   sourcesPerGroup: 500,
   nameLength: 63,

@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { isObject, type JsonObject, valueAt } from './json.ts';
+import { isObject, type JsonObject, valueAt, without } from './json.ts';
 import type { ObjectMeta } from './meta.ts';
 import type { Cause } from './refusal.ts';
 import { causesOf, fieldPath } from './schema.ts';
@@ -59,6 +59,17 @@ const secretManifest = anyManifest.extend({
 
 export function isSecret(value: unknown): boolean {
   return valueAt(value, 'kind') === 'Secret' && valueAt(value, 'apiVersion') === 'v1';
+}
+
+/** Moves `stringData` to `data`. A server never removes a key dropped from it, and misses edits. */
+export function withSecretData<T extends JsonObject>(secret: T): T {
+  if (!isObject(secret.stringData)) return secret;
+  const encoded = Object.entries(secret.stringData).map(([key, text]) => [
+    key,
+    Buffer.from(String(text ?? '')).toString('base64'),
+  ]);
+  const data = { ...(secret.data as JsonObject), ...Object.fromEntries(encoded) };
+  return { ...without(secret, 'stringData'), data } as unknown as T;
 }
 
 export interface Located {

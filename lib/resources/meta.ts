@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import type { JsonObject } from './json.ts';
+import { type JsonObject, without } from './json.ts';
 import { limits } from './limits.ts';
 
 export const LAST_APPLIED = 'kubectl.kubernetes.io/last-applied-configuration';
@@ -119,6 +119,18 @@ export function readyCondition(
 
 export function readyOf(status: { conditions?: Condition[] } | undefined): Condition | undefined {
   return status?.conditions?.find(({ type }) => type === 'Ready');
+}
+
+/** What users write, metadata apart: the spec, or a Secret's data. */
+export function contentOf(resource: Resource): JsonObject {
+  return without(resource, 'apiVersion', 'kind', 'metadata', 'status');
+}
+
+export function withContent<T extends Resource>(
+  { apiVersion, kind, metadata, status }: T,
+  content: JsonObject,
+): T {
+  return { apiVersion, kind, metadata, ...content, status } as T;
 }
 
 export function groupOf(resource: Resource): string {

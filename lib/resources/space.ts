@@ -1,18 +1,8 @@
 import * as z from 'zod';
-import { awsRegion } from './cloud-account.ts';
+import { clusterRef } from './cluster-ref.ts';
 import { sameJson } from './json.ts';
 import { ageColumn, type Kind, nameColumn } from './kind.ts';
-import { condition, groupOf, plainName, type Resource, readyOf } from './meta.ts';
-
-export const clusterRef = z.strictObject({
-  accountID: plainName.describe('The name of the CloudAccount.'),
-  region: awsRegion.describe("The cluster's region."),
-  clusterName: z
-    .string()
-    .regex(/^[0-9A-Za-z][\w-]{0,99}$/, 'must be the name of an EKS cluster')
-    .describe("The cluster's name in the cloud."),
-});
-export type ClusterRef = z.infer<typeof clusterRef>;
+import { condition, dottedName, groupOf, plainName, type Resource, readyOf } from './meta.ts';
 
 const spec = z.strictObject({
   cluster: clusterRef.describe('The cluster, which needs an access grant. Cannot be changed.'),
@@ -20,16 +10,27 @@ const spec = z.strictObject({
     .boolean()
     .default(false)
     .describe('Run failed jobs again, unasked, when the space becomes Active.'),
+  teardown: z
+    .strictObject({
+      all: z.boolean().optional().describe('Every source, later ones included.'),
+      sources: z.array(dottedName).optional().describe('The names of distributions.'),
+    })
+    .optional()
+    .describe(
+      'Sources whose objects are deleted from this space, whatever their deletion policy, and kept off it.',
+    ),
 });
 
 const status = z.strictObject({
   phase: z
     .enum(['Pending', 'Active', 'Degraded', 'Inactive', 'Deregistered'])
     .describe('What the probes have found.'),
-  provider: z.string().describe('The kind of cluster: `eks`.'),
+  provider: z.enum(['eks', 'gke', 'aks', 'oidc']).describe('The kind of cluster.'),
   cloudID: z.string().describe("The cluster's identity in its cloud."),
   clusterUID: z.string().optional().describe("The UID of the cluster's `kube-system` namespace."),
   version: z.string().optional().describe("The cluster's Kubernetes version."),
+  namespaces: z.int().optional().describe('How many namespaces the last discovery found.'),
+  discoveryError: z.string().optional().describe('Why the last discovery failed, if it did.'),
   consecutiveFailures: z.int().optional().describe('Failed probes in a row, counted up to 3.'),
   lastProbeTime: z.string().optional().describe('Up to ten minutes old while nothing changes.'),
   conditions: z.array(condition).optional().describe('`Ready` is true while the space is Active.'),
@@ -42,6 +43,8 @@ export type SpaceStatus = z.infer<typeof status> & {
     /** When the newest recorded probe was scheduled. A repeated message counts only once. */
     probedFor?: number;
     activeSince?: number;
+    /** The period for which discovery last ran. */
+    discoveredFor?: number;
   };
 };
 export type Phase = SpaceStatus['phase'];
@@ -49,6 +52,10 @@ export type Phase = SpaceStatus['phase'];
 export interface Space extends Resource {
   spec: z.infer<typeof spec>;
   status: SpaceStatus;
+}
+
+export function isTornDown({ spec: { teardown } }: Space, source: string): boolean {
+  return Boolean(teardown?.all || teardown?.sources?.includes(source));
 }
 
 /** How messages and leases name a space. */
@@ -59,11 +66,6 @@ export function spaceKey(space: Resource): string {
 export function splitSpaceKey(key: string): { group: string; name: string } {
   const [group = '', name = ''] = key.split('/');
   return { group, name };
-}
-
-export function accessPath({ accountID, region, clusterName }: ClusterRef): string {
-  const [account, place, cluster] = [accountID, region, clusterName].map(encodeURIComponent);
-  return `/cloud-accounts/${account}/clusters/${place}/${cluster}/access`;
 }
 
 export const spaceKind: Kind<Space> = {
@@ -78,6 +80,9 @@ export const spaceKind: Kind<Space> = {
     spec: spec.describe('Which cluster this is.'),
     status: status.describe('Whether Spaceport can reach it.'),
   },
+  writtenBy: 'Admin',
+  createdBy: 'FleetAdmin',
+  deletedBy: 'FleetAdmin',
   selectable: ['status.phase'],
   columns: [
     nameColumn,
@@ -85,6 +90,7 @@ export const spaceKind: Kind<Space> = {
     { name: 'Provider', value: (space) => space.status.provider },
     { name: 'Region', value: (space) => space.spec.cluster.region },
     { name: 'Version', value: (space) => space.status.version },
+    { name: 'Namespaces', value: (space) => space.status.namespaces },
     { name: 'Account', wide: true, value: (space) => space.spec.cluster.accountID },
     { name: 'Cluster', wide: true, value: (space) => space.spec.cluster.clusterName },
     { name: 'Message', wide: true, value: (space) => readyOf(space.status)?.message },

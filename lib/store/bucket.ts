@@ -7,10 +7,14 @@ import {
 } from '@aws-sdk/client-s3';
 import pLimit from 'p-limit';
 
-/** The bucket's top-level folders. Below each comes the owning source's UID. */
-export const folders = { revisions: 'revisions', inventories: 'inventories' } as const;
+/** The bucket's top-level folders. */
+export const folders = {
+  revisions: 'revisions',
+  inventories: 'inventories',
+  reports: 'reports',
+} as const;
 
-/** Objects are written once under a fresh key and never changed, so a reader needs no lock. */
+/** Reports apart, objects are written once under a fresh key and never changed, so a reader needs no lock. */
 export class Bucket {
   readonly #client: S3Client;
   readonly #name: string;

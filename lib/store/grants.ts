@@ -1,4 +1,4 @@
-import type { ClusterRef } from '../resources/space.ts';
+import { type ClusterRef, clusterKey } from '../resources/cluster-ref.ts';
 import { ABSENT, type Key, type Table } from './table.ts';
 
 /** Permission to mint tokens for one cluster. It holds no endpoint and no credential. */
@@ -14,8 +14,8 @@ type GrantItem = Key & { grant: Grant };
 // By the account's UID, so that a new account of an old name inherits nothing.
 const partition = (accountUid: string): string => `grants#${accountUid}`;
 
-function keyOf(accountUid: string, { region, clusterName }: ClusterRef): Key {
-  return { pk: partition(accountUid), sk: `${region}/${clusterName}` };
+function keyOf(accountUid: string, cluster: ClusterRef): Key {
+  return { pk: partition(accountUid), sk: clusterKey(cluster) };
 }
 
 export class Grants {
@@ -29,9 +29,11 @@ export class Grants {
     return (await this.#table.get<GrantItem>(keyOf(accountUid, cluster)))?.grant;
   }
 
-  list(accountUid: string): Promise<Grant[]> {
+  /** With `like`, only those whose region and name start as its do. */
+  list(accountUid: string, like?: ClusterRef): Promise<Grant[]> {
+    const prefix = like && `${like.region}/${like.clusterName}`;
     return Array.fromAsync(
-      this.#table.query<GrantItem>(partition(accountUid)),
+      this.#table.query<GrantItem>(partition(accountUid), { prefix }),
       ({ grant }) => grant,
     );
   }

@@ -2,7 +2,14 @@ import { randomUUID } from 'node:crypto';
 import { type Event, eventAbout, eventKind, type Notice } from '../resources/event.ts';
 import { type JsonObject, parseJson, without } from '../resources/json.ts';
 import type { Kind } from '../resources/kind.ts';
-import { groupOf, LAST_APPLIED, type Resource, uidOf } from '../resources/meta.ts';
+import {
+  contentOf,
+  groupOf,
+  LAST_APPLIED,
+  type Resource,
+  uidOf,
+  withContent,
+} from '../resources/meta.ts';
 import { type DueMark, dueMark, NOT_DUE, type Task } from './due.ts';
 import type { Revision, Revisions } from './revisions.ts';
 import { ABSENT, type Expected, type Key, type Table } from './table.ts';
@@ -61,16 +68,15 @@ function read<T extends Resource>(item: Item): Stored<T> {
 /** The part of a resource that its DynamoDB item holds. */
 export function recordOf(kind: Kind, resource: Resource): Resource {
   const metadata = without(resource.metadata, 'resourceVersion');
-  if (!kind.revisionOnly) return { ...without(resource, 'status'), metadata };
+  if (!kind.outline) return { ...without(resource, 'status'), metadata };
   // kubectl's annotation repeats the whole spec, secrets and all.
   const annotations = without(metadata.annotations ?? {}, LAST_APPLIED);
   return {
-    ...without(resource, 'status'),
+    ...without(withContent(resource, kind.outline(contentOf(resource))), 'status'),
     metadata: {
       ...metadata,
       annotations: Object.keys(annotations).length ? annotations : undefined,
     },
-    spec: without(resource.spec ?? {}, ...kind.revisionOnly),
   };
 }
 
@@ -118,14 +124,14 @@ export class Resources {
   async whole<T extends Resource>(stored: Stored<T>): Promise<T> {
     const { resource, item } = stored;
     if (!item.revision) return resource;
-    const [{ spec }, lastApplied] = await Promise.all([
+    const [{ content }, lastApplied] = await Promise.all([
       this.revision(stored),
       item.lastApplied && this.#revisions.get<string>(item.lastApplied),
     ]);
     const annotations = lastApplied
       ? { ...resource.metadata.annotations, [LAST_APPLIED]: lastApplied }
       : resource.metadata.annotations;
-    return { ...resource, metadata: { ...resource.metadata, annotations }, spec };
+    return withContent({ ...resource, metadata: { ...resource.metadata, annotations } }, content);
   }
 
   /** Takes the place of `retired`, if that is given, and otherwise of nothing. */
@@ -226,7 +232,7 @@ export class Resources {
     resource: T,
     previous?: Stored<T>,
   ): Promise<Pick<Item, 'object' | 'edition' | 'editedAt' | 'revision' | 'lastApplied'>> {
-    const sealed = kind.revisionOnly && (await this.#seal(kind, resource, previous));
+    const sealed = kind.outline && (await this.#seal(kind, resource, previous));
     const object = JSON.stringify(recordOf(kind, resource));
     return { object, edition: randomUUID(), editedAt: Date.now(), ...sealed };
   }
@@ -241,11 +247,13 @@ export class Resources {
     let { revision, lastApplied } = previous?.item ?? {};
 
     if (generation !== previous?.resource.metadata.generation) {
-      const spec = { ...resource.spec };
+      const content = contentOf(resource);
       const before = previous && (await this.revision(previous));
-      const removals = before ? (kind.removals?.(before.spec, before.removals, spec) ?? []) : [];
-      const content: Revision = { format: 1, spec, removals, salt: before?.salt ?? randomUUID() };
-      revision = await this.#revisions.put(uid, String(generation), content);
+      const removals = before
+        ? (kind.removals?.(before.content, before.removals, content) ?? [])
+        : [];
+      const next: Revision = { format: 1, content, removals, salt: before?.salt ?? randomUUID() };
+      revision = await this.#revisions.put(uid, String(generation), next);
     }
     const text = annotations?.[LAST_APPLIED];
     if (text !== (lastApplied && (await this.#revisions.get(lastApplied)))) {

@@ -11,7 +11,7 @@ import type { Sealer } from './sealer.ts';
 /** All that a source's outcome depends on. */
 export interface Revision {
   format: 1;
-  spec: JsonObject;
+  content: JsonObject;
   removals: Removals;
   /** The same in all of a source's revisions. It keys the digests in its inventories. */
   salt: string;

@@ -3,6 +3,7 @@ import type { KMSClient } from '@aws-sdk/client-kms';
 import type { S3Client } from '@aws-sdk/client-s3';
 import type { SQSClient } from '@aws-sdk/client-sqs';
 import { DynamoDBDocumentClient } from '@aws-sdk/lib-dynamodb';
+import { AuditLog } from './audit.ts';
 import { Bindings } from './bindings.ts';
 import { Bucket } from './bucket.ts';
 import { Claims } from './claims.ts';
@@ -10,6 +11,7 @@ import { overdueTasks, type Task } from './due.ts';
 import { Grants } from './grants.ts';
 import { Leases, type LeaseTerms } from './leases.ts';
 import { type QueueName, Queues } from './queues.ts';
+import { Reports } from './reports.ts';
 import { Resources } from './resources.ts';
 import { Revisions } from './revisions.ts';
 import { Sealer } from './sealer.ts';
@@ -27,6 +29,8 @@ export interface StoreOptions {
 export interface Store {
   resources: Resources;
   bindings: Bindings;
+  audit: AuditLog;
+  reports: Reports;
   grants: Grants;
   claims: Claims;
   leases: Leases;
@@ -48,6 +52,8 @@ export function createStore({ clients, ...options }: StoreOptions): Store {
   return {
     resources: new Resources(table, revisions),
     bindings,
+    audit: new AuditLog(table),
+    reports: new Reports(bucket),
     grants: new Grants(table),
     claims: new Claims(table),
     leases: new Leases(table, queues, options.leaseTerms),

@@ -204,6 +204,10 @@ describe('limits', () => {
       `/spaces/${long}`,
       `/cloud-accounts/${long}/clusters`,
       '/nothing',
+      '/rbac?group=A',
+      '/audit?since=x',
+      `/spaces/${long}/doctor`,
+      '/reports/showback',
     ];
     for (const path of paths) {
       const { code } = await fleet.api('GET', path).catch((error) => error);

@@ -117,15 +117,15 @@ describe.concurrent('spaceport apply', () => {
   it.each([
     [['--spaces', 'one', '--wait', '--timeout', '1s'], 'is at 0/1 after 1s'],
     [['--selector', 'env=prdo', '--wait'], 'rolled out nowhere: the selector matches no space'],
-    [['--selector', ''], 'to select every space, use --all'],
+    [['--selector', ''], 'to select every space, use --all', 2],
     [[], 'say where it goes'],
-    [['--all', '--spaces', 'one'], 'cannot be used with'],
+    [['--all', '--spaces', 'one'], 'cannot be used with', 2],
     [['--all', '--context', 'one'], 'context "one" is not a Spaceport installation'],
     [['--all', '-n', 'typo'], 'namespaces "typo" not found'],
-  ])('exits 1 for %j', async (args, message) => {
+  ])('fails for %j', async (args, message, code = 1) => {
     const name = unique('fail');
     expect(await apply(name, { 'a.json': JSON.stringify(widget(name)) }, ...args)).toMatchObject({
-      code: 1,
+      code,
       stderr: expect.stringContaining(message),
     });
   });

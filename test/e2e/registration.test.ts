@@ -1,7 +1,7 @@
 import { describe, expect, it } from 'vitest';
 import { CLOUD_ROLE, REGION } from '../../infra/local/aws/iam.ts';
 import { AwsError } from '../../infra/local/aws/protocol.ts';
-import { accessPath } from '../../lib/resources/space.ts';
+import { accessPath } from '../../lib/resources/cluster-ref.ts';
 import { callerOf, clusterRef, useFleet } from '../support/fleet.ts';
 import { configMap, DELETE, on } from '../support/manifests.ts';
 import { eventually, unique } from '../support/shared.ts';
@@ -47,7 +47,7 @@ describe('a cloud account', () => {
     expect(first.status.externalID).not.toBe(fleet.account.status.externalID);
     expect((await fleet.api('GET', `/cloud-accounts/${name}`)).status).toEqual(first.status);
     await expect(fleet.api('GET', `/cloud-accounts/${name}/clusters`)).rejects.toThrow(
-      /cannot assume .* must admit the principals and require the external ID/,
+      /cannot assume .*spaceport account setup/,
     );
   });
 

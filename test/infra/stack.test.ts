@@ -61,6 +61,7 @@ describe('the stack', () => {
         actionsOf(template, lambda).some((granted) => granted.includes(action)),
       );
     expect(may('sts:AssumeRole')).toEqual(['apply', 'inspect', 'probe']);
+    expect(may('sts:GetWebIdentityToken')).toEqual([]);
     expect(may('kms:Decrypt')).toEqual(['api', 'apply']);
     expect(may('*')).toEqual([]);
     expect(

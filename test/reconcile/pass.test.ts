@@ -33,7 +33,10 @@ async function stateFor(name, manifests) {
     }),
     progress: async () => new Map(state.recorded ? [[name, state.recorded]] : []),
     inventory: async () => structuredClone(state.entries),
-    wanted: async () => state.manifests.map((manifest) => want(manifest, name, state.once, 'salt')),
+    wanted: async () =>
+      state.manifests.map((manifest) =>
+        want(manifest, { owner: name, once: state.once, salt: 'salt' }),
+      ),
     async save(_source, progress, inventory = state.entries) {
       [state.recorded, state.entries] = [progress, structuredClone(inventory)];
       state.onSave?.();

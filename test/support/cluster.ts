@@ -73,6 +73,11 @@ export async function startTap(cluster, cleanup) {
   return {
     server: `https://${LOOPBACK}:${await listen(server, cleanup)}`,
     ca: certificate.cert,
+    certificate,
+    /** As when the server restarts with a certificate from another authority. */
+    useCertificateOf(other) {
+      server.setSecureContext(other.certificate);
+    },
     requests,
     writesTo: (name) => requests.filter(({ write, url }) => write && url.includes(name)),
     /** In force until the result is disposed of. */

@@ -43,6 +43,8 @@ export class TestFleet {
       logDir: this.dir,
       tickSeconds: 1,
       driftEvery: 1,
+      // Only at first contact, so that it never falls within a test of something else.
+      discoverEvery: 1e12,
       ...options,
     };
     this.installation = await startInstallation(settings, this.cleanup);

@@ -3,6 +3,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { bundleFunctions } from '../../infra/bundle.ts';
 import { Iam } from '../../infra/local/aws/iam.ts';
+import { eksTokens } from '../../infra/local/cluster-auth.ts';
 import { startClusters } from '../../infra/local/clusters.ts';
 import { ensureTools, KUBERNETES } from '../../infra/local/tools.ts';
 
@@ -22,7 +23,10 @@ export default async function setup(project) {
   cleanup.defer(() => rm(dir, { recursive: true, force: true }));
   const iam = new Iam();
   const names = ['one', 'two', 'three'];
-  const clusters = await startClusters({ names, bin, stateDir: dir, logDir: dir, iam }, cleanup);
+  const clusters = await startClusters(
+    { names, bin, stateDir: dir, logDir: dir, tokens: eksTokens(iam) },
+    cleanup,
+  );
   const bundles = join(dir, 'functions');
   bundleFunctions(bundles);
 

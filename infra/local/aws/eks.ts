@@ -8,6 +8,10 @@ export interface EksCluster {
   version: string;
   server: string;
   ca: string;
+  /** @default API */
+  authenticationMode?: 'API' | 'CONFIG_MAP';
+  /** Usernames, by principal. Only those made through this stand-in. */
+  accessEntries?: Map<string, string>;
 }
 
 const PAGE_SIZE = 100;
@@ -26,15 +30,36 @@ function describe({ name, region, status, version, server, ca }: EksCluster): ob
   };
 }
 
-/** ListClusters and DescribeCluster. A caller sees the region that it signed for, in its own account. */
+function createAccessEntry(
+  cluster: EksCluster,
+  { principalArn, username }: { principalArn: string; username: string },
+): AwsReply {
+  if (cluster.authenticationMode === 'CONFIG_MAP') {
+    throw new AwsError(
+      400,
+      'InvalidRequestException',
+      "The cluster's authentication mode must be API or API_AND_CONFIG_MAP",
+    );
+  }
+  if (/^(system|eks|aws|amazon|iam):/.test(username))
+    throw new AwsError(400, 'InvalidParameterException', 'The username is reserved');
+  cluster.accessEntries ??= new Map();
+  if (cluster.accessEntries.has(principalArn))
+    throw new AwsError(409, 'ResourceInUseException', 'The access entry exists');
+  cluster.accessEntries.set(principalArn, username);
+  return jsonReply({ accessEntry: { principalArn, username } });
+}
+
+/** ListClusters, DescribeCluster and CreateAccessEntry. A caller sees the region that it signed for, in its own account. */
 export function eks(clusters: EksCluster[], request: AwsRequest, caller: string): AwsReply {
   const { pathname, searchParams } = urlOf(request);
   const [, , region] = signatureOf(request).credential.split('/');
   const visible = clusters.filter(
     (cluster) => cluster.region === region && caller.includes(`::${ACCOUNT}:`),
   );
-  const [matched, name] = /^\/clusters(?:\/([^/]+))?$/.exec(pathname) ?? [];
-  if (!matched || request.method !== 'GET')
+  const [matched, name, entries] =
+    /^\/clusters(?:\/([^/]+)(\/access-entries)?)?$/.exec(pathname) ?? [];
+  if (!matched || request.method !== (entries ? 'POST' : 'GET'))
     throw new AwsError(404, 'UnknownOperationException', `No such operation: ${pathname}`);
 
   if (name === undefined) {
@@ -48,5 +73,7 @@ export function eks(clusters: EksCluster[], request: AwsRequest, caller: string)
   const found = visible.find((cluster) => cluster.name === name);
   if (!found)
     throw new AwsError(404, 'ResourceNotFoundException', `No cluster found for name: ${name}.`);
-  return jsonReply({ cluster: describe(found) });
+  return entries
+    ? createAccessEntry(found, JSON.parse(request.body.toString()))
+    : jsonReply({ cluster: describe(found) });
 }

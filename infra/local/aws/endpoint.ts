@@ -11,12 +11,10 @@ import { type Iam, REGION, signatureOf } from './iam.ts';
 import { kms } from './kms.ts';
 import { lambda } from './lambda.ts';
 import { AwsError, type AwsReply, type AwsRequest, jsonError } from './protocol.ts';
-import { sts, stsError, type Trust } from './sts.ts';
+import { type StsState, sts, stsError } from './sts.ts';
 
-export interface LocalAws {
+export interface LocalAws extends StsState {
   endpoint: string;
-  /** By role ARN. */
-  roles: Map<string, Trust>;
   clusters: EksCluster[];
   functions: Map<string, LocalFunction>;
   /** Each sees every call first, and may change its body, or throw an `AwsError` to fail it. */
@@ -52,7 +50,7 @@ export async function startAws(iam: Iam, cleanup: Cleanup): Promise<LocalAws> {
 
   const answer = (service: string, request: AwsRequest): AwsReply | Promise<AwsReply> => {
     const caller = iam.verify(request, service);
-    if (service === 'sts') return sts(iam, state.roles, request, caller);
+    if (service === 'sts') return sts(iam, state, request, caller);
     if (service === 'eks') return eks(state.clusters, request, caller);
     if (service === 'kms') return kms(masterKey, request);
     if (service === 'lambda') return lambda(state.functions, request);
@@ -81,5 +79,5 @@ export async function startAws(iam: Iam, cleanup: Cleanup): Promise<LocalAws> {
         .end(reply.body);
     }),
   );
-  return { ...state, endpoint: `http://${LOOPBACK}:${await listen(server, cleanup)}` };
+  return Object.assign(state, { endpoint: `http://${LOOPBACK}:${await listen(server, cleanup)}` });
 }

@@ -8,6 +8,8 @@ export const REGION = 'us-east-1';
 /** The role of the local cloud account. The local clusters admit it. */
 export const CLOUD_ROLE = `arn:aws:iam::${ACCOUNT}:role/spaceport`;
 
+export const IDENTITY_ROLE = `arn:aws:iam::${ACCOUNT}:role/spaceport-identity`;
+
 const MAX_SKEW_MS = 15 * 60_000;
 
 interface Signature {

@@ -1,12 +1,21 @@
-import { principalOf } from '../../../lib/clouds/principal.ts';
 import { isObject, type JsonObject } from '../../../lib/resources/json.ts';
+import { principalOf } from '../../../lib/resources/principal.ts';
+import type { Issuer } from '../jwt.ts';
 import type { Iam } from './iam.ts';
 import { AwsError, type AwsReply, type AwsRequest, jsonReply, urlOf } from './protocol.ts';
 
 /** A role's trust policy. */
 export interface Trust {
   principals: string[];
-  externalIds: string[];
+  /** Without these, none is required. */
+  externalIds?: string[];
+}
+
+export interface StsState {
+  /** By role ARN. */
+  roles: Map<string, Trust>;
+  /** Absent until outbound web identity federation is enabled. */
+  federation?: { url: string; issuer: Issuer };
 }
 
 function xml(fields: JsonObject): string {
@@ -51,7 +60,7 @@ function assumeRole(
   const trust = roles.get(role);
   if (
     !trust?.principals.map(principalOf).includes(principalOf(caller)) ||
-    !trust.externalIds.includes(externalId)
+    trust.externalIds?.includes(externalId) === false
   ) {
     throw new AwsError(
       403,
@@ -73,20 +82,47 @@ function assumeRole(
   };
 }
 
-export function sts(
-  iam: Iam,
-  roles: Map<string, Trust>,
-  request: AwsRequest,
+function webIdentityToken(
+  { federation }: StsState,
   caller: string,
-): AwsReply {
+  input: URLSearchParams,
+): JsonObject {
+  if (!federation)
+    throw new AwsError(
+      403,
+      'OutboundWebIdentityFederationDisabledException',
+      'Outbound web identity federation is disabled',
+    );
+  const seconds = Number(input.get('DurationSeconds') ?? 300);
+  const audience = input.get('Audience.member.1');
+  if (
+    !audience ||
+    input.get('SigningAlgorithm') !== 'RS256' ||
+    !(seconds >= 60 && seconds <= 3600)
+  ) {
+    throw new AwsError(
+      400,
+      'ValidationError',
+      'Audience, SigningAlgorithm or DurationSeconds is not valid',
+    );
+  }
+  return {
+    WebIdentityToken: federation.issuer.issue(
+      { iss: federation.url, sub: principalOf(caller), aud: audience },
+      seconds,
+    ),
+  };
+}
+
+export function sts(iam: Iam, state: StsState, request: AwsRequest, caller: string): AwsReply {
   const input = stsParameters(request);
   const action = input.get('Action');
-  if (action !== 'AssumeRole' && action !== 'GetCallerIdentity')
-    throw new AwsError(400, 'InvalidAction', `No such action: ${action}`);
-  const result =
-    action === 'AssumeRole'
-      ? assumeRole(iam, roles, caller, input)
-      : { Arn: caller, Account: caller.split(':')[4], UserId: 'local' };
+  const result = new Map<string | null, () => JsonObject>([
+    ['AssumeRole', () => assumeRole(iam, state.roles, caller, input)],
+    ['GetWebIdentityToken', () => webIdentityToken(state, caller, input)],
+    ['GetCallerIdentity', () => ({ Arn: caller, Account: caller.split(':')[4], UserId: 'local' })],
+  ]).get(action)?.();
+  if (!result) throw new AwsError(400, 'InvalidAction', `No such action: ${action}`);
   const body = { [`${action}Response`]: { [`${action}Result`]: result } };
   return wantsJson(request) ? jsonReply(body) : { type: 'text/xml', body: xml(body) };
 }

@@ -1,0 +1,59 @@
+import { Aws, Validations } from 'aws-cdk-lib';
+import {
+  ArnPrincipal,
+  CompositePrincipal,
+  type IRole,
+  PolicyStatement,
+  Role,
+} from 'aws-cdk-lib/aws-iam';
+import { Construct } from 'constructs';
+
+/** The one role that clouds are asked to trust. It has no access to anything of Spaceport's own. */
+export class Identity extends Construct {
+  readonly role: Role;
+
+  constructor(
+    scope: Construct,
+    id: string,
+    assumers: IRole[],
+    cloudRoleArns: string[] | undefined,
+  ) {
+    super(scope, id);
+    this.role = new Role(this, 'Role', {
+      description: 'What cloud accounts and clusters trust, to let Spaceport in',
+      assumedBy: new CompositePrincipal(
+        ...assumers.map(({ roleArn }) => new ArnPrincipal(roleArn)),
+      ),
+    });
+    for (const assumer of assumers) {
+      assumer.addToPrincipalPolicy(
+        new PolicyStatement({ actions: ['sts:AssumeRole'], resources: [this.role.roleArn] }),
+      );
+    }
+
+    this.role.addToPolicy(
+      new PolicyStatement({
+        actions: ['sts:AssumeRole'],
+        resources: cloudRoleArns ?? [`arn:${Aws.PARTITION}:iam::*:role/*`],
+        conditions: { StringLike: { 'sts:ExternalId': 'spaceport-*' } },
+      }),
+    );
+    for (const pattern of (cloudRoleArns ?? ['arn:<AWS::Partition>:iam::*:role/*']).filter((arn) =>
+      arn.includes('*'),
+    )) {
+      Validations.of(this.role).acknowledge({
+        id: `AwsSolutions-IAM5[Resource::${pattern}]`,
+        reason:
+          'Cloud accounts are added after deployment, and each role decides for itself whether to trust this one. `cloudRoleArns` narrows it.',
+      });
+    }
+
+    this.role.addToPolicy(
+      new PolicyStatement({ actions: ['sts:GetWebIdentityToken'], resources: ['*'] }),
+    );
+    Validations.of(this.role).acknowledge({
+      id: 'AwsSolutions-IAM5[Resource::*]',
+      reason: 'A web identity token is about its caller, so the action has no resource to name.',
+    });
+  }
+}

@@ -1,0 +1,1 @@
+export { Spaceport, type SpaceportProps } from './spaceport.ts';

@@ -1,0 +1,63 @@
+import { accessBindingKind } from '../resources/access.ts';
+import type { Role } from '../resources/kind.ts';
+import { clip } from '../resources/limits.ts';
+import { groupOf } from '../resources/meta.ts';
+import { principalOf } from '../resources/principal.ts';
+import { Refusal } from '../resources/refusal.ts';
+import type { Store } from '../store/store.ts';
+
+/** Each may do all that those before it may. */
+const RANKS: Role[] = ['Viewer', 'Editor', 'Admin', 'FleetAdmin'];
+
+export class Caller {
+  /** As STS reports it. */
+  readonly arn: string;
+  readonly isFleetAdmin: boolean;
+  /** By group. */
+  readonly roles: ReadonlyMap<string, Role>;
+
+  constructor(arn: string, isFleetAdmin: boolean, roles: ReadonlyMap<string, Role>) {
+    this.arn = arn;
+    this.isFleetAdmin = isFleetAdmin;
+    this.roles = roles;
+  }
+
+  /** Only a fleet admin has any role outside the groups. */
+  has(role: Role, group: string | undefined): boolean {
+    const held = group === undefined ? undefined : this.roles.get(group);
+    return this.isFleetAdmin || (held !== undefined && RANKS.indexOf(held) >= RANKS.indexOf(role));
+  }
+
+  demand(role: Role, group: string | undefined): void {
+    if (this.has(role, group)) return;
+    const needed =
+      role === 'FleetAdmin' || group === undefined
+        ? 'a fleet admin'
+        : `the ${role} role in group "${clip(group, 63)}"`;
+    throw new Refusal('Forbidden', `this takes ${needed}, which ${this.arn} does not have`);
+  }
+}
+
+/** Bindings are read for every request, so that taking a role away takes effect at once. */
+export async function identify(
+  store: Store,
+  arn: string,
+  fleetAdmins: ReadonlySet<string | undefined>,
+): Promise<Caller> {
+  const principal = principalOf(arn);
+  if (principal && fleetAdmins.has(principal)) return new Caller(arn, true, new Map());
+
+  const roles = new Map<string, Role>();
+  for await (const { resource } of store.resources.scan(accessBindingKind)) {
+    const { role, principals } = resource.spec;
+    const higher = RANKS.indexOf(role) >= RANKS.indexOf(roles.get(groupOf(resource)) ?? role);
+    if (principal && higher && principals.some((bound) => principalOf(bound) === principal))
+      roles.set(groupOf(resource), role);
+  }
+  // STS vouches for anyone with an AWS account.
+  if (roles.size > 0) return new Caller(arn, false, roles);
+  throw new Refusal(
+    'Forbidden',
+    `${arn} has no role in this installation; a fleet admin can give it one with an AccessBinding`,
+  );
+}

@@ -1,0 +1,114 @@
+import * as z from 'zod';
+import type { Usage } from '../fleet/doctor.ts';
+import type { Fleet } from '../fleet/fleet.ts';
+import { listSources, removalsOf, render, sourceOn } from '../fleet/sources.ts';
+import { type Demand, leastPrivilege, verbsFor } from '../resources/least-privilege.ts';
+import { groupOf, plainName } from '../resources/meta.ts';
+import type { RbacAdvice } from '../resources/onboarding.ts';
+import { type Space, spaceKind } from '../resources/space.ts';
+import { checked, readOptionalBody } from './body.ts';
+import {
+  type ApiReply,
+  type Call,
+  fleetAdmin,
+  groupParameter,
+  inGroup,
+  type Route,
+} from './call.ts';
+import { spaceIn, spaceSubject } from './space-routes.ts';
+
+async function usagesOn(fleet: Fleet, space: Space): Promise<Usage[]> {
+  const usages = new Map<string, Usage>();
+  for (const origin of await listSources(fleet, groupOf(space))) {
+    if (sourceOn(fleet, origin, space).goal === 'None') continue;
+    const verbs = verbsFor(origin.resource.spec.deletionPolicy === 'Delete');
+    for (const {
+      ref: { group, version, kind, namespace },
+    } of await render(fleet, origin)) {
+      const key = [group, kind, namespace].join('/');
+      if (verbs.length > (usages.get(key)?.verbs.length ?? 0))
+        usages.set(key, { group, version, kind, namespace, verbs });
+    }
+  }
+  return [...usages.values()];
+}
+
+async function doctor(call: Call): Promise<ApiReply> {
+  const space = await spaceIn(call);
+  const usages = await usagesOn(call.fleet, space);
+  return {
+    body: {
+      items: await call.inspector.ask({
+        ask: 'diagnose',
+        group: groupOf(space),
+        name: space.metadata.name,
+        usages,
+      }),
+    },
+  };
+}
+
+/** A cluster issues no token for under ten minutes. */
+const guestRequest = z.strictObject({ durationSeconds: z.int().min(600).max(3600).default(1800) });
+
+async function guestAccess(call: Call): Promise<ApiReply> {
+  const { durationSeconds: seconds } = checked(guestRequest, readOptionalBody(call.request));
+  const space = await spaceIn(call);
+  return {
+    status: 201,
+    body: await call.inspector.ask({
+      ask: 'guest',
+      group: groupOf(space),
+      name: space.metadata.name,
+      seconds,
+    }),
+  };
+}
+
+async function demandsOf(fleet: Fleet, group: string): Promise<Demand[]> {
+  const demands: Demand[] = [];
+  for (const origin of await listSources(fleet, group)) {
+    const removed = (await removalsOf(fleet, origin, 'Apply')).map(([key]) => key.split('/'));
+    demands.push({
+      manifests: (await render(fleet, origin)).map(({ body }) => body),
+      removed: removed.map(([apiGroup = '', kind = '']) => ({ group: apiGroup, kind })),
+      prunes: origin.resource.spec.deletionPolicy === 'Delete',
+    });
+  }
+  return demands;
+}
+
+async function rbac(call: Call): Promise<ApiReply> {
+  const { fleet, inspector, request } = call;
+  const group = checked(plainName, groupParameter(call));
+  const named = checked(plainName.optional(), request.query.get('account') ?? undefined);
+  const spaces = named ? [] : await fleet.store.resources.list(spaceKind, { namespace: group });
+  const accounts = new Set(
+    named ? [named] : spaces.map(({ resource }) => resource.spec.cluster.accountID),
+  );
+  const users = await Promise.all(
+    [...accounts].map((accountID) => inspector.ask({ ask: 'user', accountID })),
+  );
+  const advice: RbacAdvice = {
+    users: [...new Set(users)],
+    ...leastPrivilege(await demandsOf(fleet, group)),
+  };
+  return { body: advice };
+}
+
+export const onboardingRoutes: Route[] = [
+  { method: 'GET', path: '/spaces/{name}/doctor', needs: inGroup('Viewer'), handle: doctor },
+  {
+    method: 'POST',
+    path: '/spaces/{name}/kubeconfig',
+    needs: inGroup('Admin'),
+    audit: spaceSubject('kubeconfig'),
+    handle: guestAccess,
+  },
+  {
+    method: 'GET',
+    path: '/rbac',
+    needs: (call) => (call.request.query.has('account') ? fleetAdmin() : inGroup('Viewer')(call)),
+    handle: rbac,
+  },
+];

@@ -1,0 +1,112 @@
+import * as z from 'zod';
+import type { Fleet } from '../fleet/fleet.ts';
+import { listSources, removalsOf, type StoredSource } from '../fleet/sources.ts';
+import { widen } from '../kube/inventory.ts';
+import type { SourceObjects } from '../resources/binding.ts';
+import { apiVersionOf } from '../resources/manifest.ts';
+import { groupOf, uidOf } from '../resources/meta.ts';
+import { type Rates, type SpaceUsage, sumUsage } from '../resources/reports.ts';
+import { type Space, spaceKey } from '../resources/space.ts';
+import { checked } from './body.ts';
+import { type ApiReply, type Call, inGroup, listNeeds, type Route } from './call.ts';
+import { pageOf, resumeAfter } from './paging.ts';
+import { spaceIn, visibleSpaces } from './space-routes.ts';
+
+const DAY_MS = 24 * 3_600_000;
+const rate = z.coerce.number().nonnegative().optional();
+
+const range = z
+  .object({
+    from: z.iso.date('must be a date, as in 2026-12-01'),
+    to: z.iso.date('must be a date, as in 2026-12-31'),
+    cpuRate: rate,
+    memoryRate: rate,
+  })
+  .refine(
+    ({ from, to }) => from <= to && Date.parse(to) - Date.parse(from) < 366 * DAY_MS,
+    'from must not be after to, nor over a year before it',
+  );
+
+async function usageOf(
+  { store }: Fleet,
+  space: Space,
+  from: string,
+  to: string,
+  rates: Rates,
+): Promise<SpaceUsage> {
+  const months = new Set<string>();
+  for (let day = Date.parse(from); day <= Date.parse(to); day += DAY_MS)
+    months.add(new Date(day).toISOString().slice(0, 7));
+  const stored = await Promise.all(
+    [...months].map((month) => store.reports.usage(spaceKey(space), month)),
+  );
+  const days = stored
+    .flatMap((month) => Object.entries(month?.days ?? {}))
+    .filter(([date]) => date >= from && date <= to)
+    .map(([, day]) => day);
+  return {
+    group: groupOf(space),
+    space: space.metadata.name,
+    hours: days.reduce((sum, { hours }) => sum + hours, 0),
+    namespaces: sumUsage(days.flatMap(({ namespaces }) => namespaces)).map((row) => ({
+      ...row,
+      cost: row.cpu * rates.cpu + row.memory * rates.memory,
+    })),
+  };
+}
+
+function showback(call: Call): Promise<ApiReply> {
+  const { query } = call.request;
+  const { from, to, cpuRate, memoryRate } = checked(range, Object.fromEntries(query));
+  const rates = { cpu: cpuRate ?? call.rates.cpu, memory: memoryRate ?? call.rates.memory };
+  // What a space cost is still owed after it has been deregistered.
+  return pageOf(visibleSpaces(call, true), query, ({ resource }) =>
+    usageOf(call.fleet, resource, from, to, rates),
+  );
+}
+
+function resources(call: Call): Promise<ApiReply> {
+  return pageOf(visibleSpaces(call, false), call.request.query, async ({ resource: space }) => ({
+    group: groupOf(space),
+    space: space.metadata.name,
+    census: await call.fleet.store.reports.census(spaceKey(space)),
+  }));
+}
+
+/** What a teardown would go through, source by source. */
+async function objects(call: Call): Promise<ApiReply> {
+  const { fleet, request } = call;
+  const space = await spaceIn(call);
+  const sources = await listSources(fleet, groupOf(space));
+  const bindings = await fleet.store.bindings.onSpace(
+    uidOf(space),
+    sources.map(({ resource }) => uidOf(resource)),
+  );
+  const after = resumeAfter(request.query) ?? '';
+  const bound = sources.filter(
+    ({ resource, cursor }) => cursor > after && bindings.has(uidOf(resource)),
+  );
+
+  return pageOf(bound, request.query, async (origin: StoredSource): Promise<SourceObjects> => {
+    const inventory = await fleet.store.bindings.inventory(bindings.get(uidOf(origin.resource)));
+    const entries = widen(inventory, [], await removalsOf(fleet, origin, 'Delete')).filter(
+      ({ failure, applied }) => applied || failure?.reason !== 'Conflict',
+    );
+    return {
+      source: origin.resource.metadata.name,
+      objects: entries.map((entry) => ({
+        apiVersion: apiVersionOf(entry),
+        kind: entry.kind,
+        namespace: entry.namespace || undefined,
+        name: entry.name,
+        protected: Boolean(entry.once || entry.keep),
+      })),
+    };
+  });
+}
+
+export const reportRoutes: Route[] = [
+  { method: 'GET', path: '/reports/showback', needs: listNeeds, handle: showback },
+  { method: 'GET', path: '/reports/resources', needs: listNeeds, handle: resources },
+  { method: 'GET', path: '/spaces/{name}/objects', needs: inGroup('Viewer'), handle: objects },
+];

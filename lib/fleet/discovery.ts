@@ -1,0 +1,57 @@
+import { crc32 } from 'node:zlib';
+import { takeCensus } from '../kube/census.ts';
+import type { Cluster } from '../kube/cluster.ts';
+import { ApiError, Unreachable } from '../kube/errors.ts';
+import { clip } from '../resources/limits.ts';
+import { groupOf } from '../resources/meta.ts';
+import { withSample } from '../resources/reports.ts';
+import { type Space, type SpaceStatus, spaceKey, spaceKind } from '../resources/space.ts';
+import type { Fleet } from './fleet.ts';
+
+/** `change` may return nothing to leave the status be. Returns whether it was written. */
+async function amend(
+  { store }: Fleet,
+  space: Space,
+  change: (status: SpaceStatus) => SpaceStatus | undefined,
+): Promise<boolean> {
+  for (;;) {
+    const stored = await store.resources.get(spaceKind, groupOf(space), space.metadata.name);
+    const status = stored && change(stored.resource.status);
+    if (!stored || !status) return false;
+    if (await store.resources.setStatus(stored, status)) return true;
+  }
+}
+
+/** Once a period, records what is on a cluster and adds it to the month's usage. */
+export async function discoverIfDue(fleet: Fleet, space: Space, cluster: Cluster): Promise<void> {
+  const { store, discoveryMs } = fleet;
+  const key = spaceKey(space);
+  // Each space's periods start at a time of their own, which spreads the work.
+  const slot = Math.floor((Date.now() + crc32(key)) / discoveryMs) * discoveryMs;
+  const claim = (status: SpaceStatus): SpaceStatus | undefined =>
+    status.internal.discoveredFor === slot
+      ? undefined
+      : { ...status, internal: { ...status.internal, discoveredFor: slot } };
+  // Claimed first, so that a cluster which is too much for a probe costs one probe an hour.
+  if (!claim(space.status) || !(await amend(fleet, space, claim))) return;
+
+  try {
+    const census = await takeCensus(cluster);
+    const month = census.takenAt.slice(0, 7);
+    const sample = { slot, hours: discoveryMs / 3_600_000, labels: space.metadata.labels ?? {} };
+    await store.reports.saveCensus(key, census);
+    await store.reports.saveUsage(
+      key,
+      month,
+      withSample(await store.reports.usage(key, month), census, sample),
+    );
+    await amend(fleet, space, (status) => ({
+      ...status,
+      namespaces: census.namespaces.length,
+      discoveryError: undefined,
+    }));
+  } catch (error) {
+    if (!(error instanceof ApiError || error instanceof Unreachable)) throw error;
+    await amend(fleet, space, (status) => ({ ...status, discoveryError: clip(error.message) }));
+  }
+}

@@ -1,0 +1,35 @@
+import { type Environment, SPACE_DEREGISTERED } from '../resources/environment.ts';
+import { sameJson } from '../resources/json.ts';
+import { readyCondition } from '../resources/meta.ts';
+import type { Stored } from '../store/resources.ts';
+import type { Fleet } from './fleet.ts';
+
+export function environmentStatus(
+  { metadata, status }: Environment,
+  registered: boolean,
+  now: number,
+): Environment['status'] {
+  const facts = registered ? { reason: 'Bound', message: '' } : SPACE_DEREGISTERED;
+  return {
+    conditions: [
+      readyCondition(
+        registered,
+        { ...facts, observedGeneration: metadata.generation },
+        status?.conditions,
+        now,
+      ),
+    ],
+  };
+}
+
+/** Clears the due mark too, so it comes after the environment's sources have been planned. */
+export async function recordEnvironment(
+  { store }: Fleet,
+  stored: Stored<Environment>,
+  spaceNames: Set<string>,
+): Promise<void> {
+  const { resource } = stored;
+  const status = environmentStatus(resource, spaceNames.has(resource.spec.space), Date.now());
+  if (stored.due || !sameJson(status, resource.status))
+    await store.resources.setStatus(stored, status, { due: false });
+}

@@ -1,0 +1,15 @@
+/** One attempt to change something, as `GET /audit` shows it. */
+export interface AuditEntry {
+  time: string;
+  /** The caller's ARN, with the session's name. */
+  actor: string;
+  action: string;
+  kind: string;
+  /** Absent for what is fleet-wide. */
+  group?: string;
+  name?: string;
+  /** The object's generation afterwards. */
+  generation?: number;
+  /** The HTTP status of the reply. Absent if Spaceport stopped before it could say. */
+  code?: number;
+}

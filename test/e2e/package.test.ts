@@ -1,0 +1,99 @@
+import { cpSync, existsSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
+import { dirname, join } from 'node:path';
+import { describe, expect, it } from 'vitest';
+import { createProgram } from '../../lib/cli/program.ts';
+import { folderWith, isolatedEnv, root, run, shared, succeeded } from '../support/shared.ts';
+
+const APP = `
+import { App, Stack } from 'aws-cdk-lib';
+import { Spaceport } from 'spaceport';
+const app = new App({ outdir: 'out' });
+new Spaceport(new Stack(app, 'Theirs'), 'Fleet', { admins: ['arn:aws:iam::111122223333:role/admin'] });
+app.synth();
+`;
+
+/** With the user's own npm settings and cache, as a real install has. */
+const npm = async (cwd, ...args) =>
+  succeeded(
+    await run('npm', [...args, '--prefer-offline', '--no-audit'], { cwd, env: process.env }),
+  );
+
+/** The working tree's files in a repository of their own, so that nothing here is built or changed. */
+async function copyOfProject() {
+  const copy = folderWith();
+  const files = succeeded(
+    await run('git', ['ls-files', '--cached', '--others', '--exclude-standard'], { cwd: root }),
+  ).split('\n');
+  for (const file of files.filter((name) => name && existsSync(join(root, name))))
+    cpSync(join(root, file), join(copy, file));
+  const identity = ['-c', 'user.name=test', '-c', 'user.email=test@example.com'];
+  for (const args of [['init'], ['add', '.'], [...identity, 'commit', '-m', 'test']])
+    succeeded(await run('git', args, { cwd: copy }));
+  return copy;
+}
+
+const SOURCES = {
+  async 'npm pack'(copy) {
+    symlinkSync(join(root, 'node_modules'), join(copy, 'node_modules'));
+    await npm(copy, 'pack');
+    return join(
+      copy,
+      readdirSync(copy).find((name) => name.endsWith('.tgz')),
+    );
+  },
+  'a git URL': async (copy) => `git+file://${copy}`,
+};
+
+describe.each(Object.keys(SOURCES))('the package, from %s', (source) => {
+  it('gives the command, a local run and the construct, outside the checkout', {
+    timeout: 600_000,
+  }, async () => {
+    const cwd = folderWith({ 'package.json': '{"type":"module"}', 'app.js': APP });
+    await npm(cwd, 'install', await SOURCES[source](await copyOfProject()));
+    // The Kubernetes programs are the ones that this test run has installed already.
+    const cache = folderWith({ 'spaceport/.keep': '' });
+    symlinkSync(dirname(shared.bin), join(cache, 'spaceport', 'kubernetes'));
+    const spaceport = (...args) =>
+      run(join(cwd, 'node_modules', '.bin', 'spaceport'), args, {
+        cwd,
+        env: isolatedEnv({ XDG_CACHE_HOME: cache }),
+      });
+
+    expect(succeeded(await spaceport('local', '--clusters', '1', '--once'))).toContain(
+      'baseline is Ready on 1/1',
+    );
+    expect((await spaceport('nonsense')).code).toBe(2);
+
+    succeeded(await run(process.execPath, ['app.js'], { cwd }));
+    expect(
+      readFileSync(join(cwd, 'out', 'Theirs.template.json'), 'utf8').match(/"nodejs24\.x"/g),
+    ).toHaveLength(6);
+    writeFileSync(
+      join(cwd, 'app.ts'),
+      `${APP}\n// @ts-expect-error\nnew Spaceport(app, 'Untyped', {});\n`,
+    );
+    succeeded(
+      await run(
+        join(root, 'node_modules', '.bin', 'tsc'),
+        ['--noEmit', '--strict', '--skipLibCheck', '--module', 'nodenext', 'app.ts'],
+        { cwd },
+      ),
+    );
+  });
+});
+
+it("has examples in every command's help", () => {
+  const all = (command) => [command, ...command.commands.flatMap(all)];
+  const bare = all(createProgram({})).filter((command) => {
+    let help = '';
+    command
+      .configureOutput({
+        writeOut: (text) => {
+          help += text;
+        },
+      })
+      .outputHelp();
+    return !/Examples:\n +\S/.test(help);
+  });
+  expect(bare.map((command) => command.name())).toEqual([]);
+});
