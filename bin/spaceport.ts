@@ -15,6 +15,11 @@ const terminal: Terminal = {
   },
 };
 
+// A reader such as `head` may leave early, which is no reason to abandon the work.
+process.stdout.on('error', (error: NodeJS.ErrnoException) => {
+  if (error.code !== 'EPIPE') throw error;
+});
+
 process.exitCode = await runProgram(
   createProgram(terminal).addCommand(localCommand(terminal)),
   terminal,

@@ -29,7 +29,7 @@ export const functions: Record<FunctionName, FunctionSpec> = {
     timeoutSeconds: 29,
     memoryMb: 1769,
     sendsTo: ['plan', 'apply', 'probe'],
-    table: ['GetItem', 'Query', 'PutItem', 'UpdateItem', 'DeleteItem'],
+    table: ['GetItem', 'BatchGetItem', 'Query', 'PutItem', 'UpdateItem', 'DeleteItem'],
     revisions: ['GetObject', 'PutObject'],
     inventories: ['GetObject'],
     reports: ['GetObject'],

@@ -19,6 +19,7 @@ import {
 } from '../topology.ts';
 import { type LocalAws, startAws } from './aws/endpoint.ts';
 import { ACCOUNT, type Iam, IDENTITY_ROLE, REGION } from './aws/iam.ts';
+import { enforceTopology } from './aws/permissions.ts';
 import { provision } from './aws/provision.ts';
 import { LocalFunction } from './functions.ts';
 import { startGateway } from './gateway.ts';
@@ -65,6 +66,7 @@ export async function startInstallation(
   const id = `spaceport-${randomUUID()}`;
   const adminCredentials = iam.issue(ADMIN);
   const aws = await startAws(iam, cleanup);
+  aws.interceptors.add(enforceTopology);
   const { sqs, ...resources } = await provision(aws.endpoint, adminCredentials, cleanup);
   const wiring: Wiring = {
     ...resources,

@@ -55,7 +55,11 @@ async function putAccess(call: Call): Promise<ApiReply> {
       accountID: wish.accountID,
       cluster: grant.cluster,
     });
-  return { status: created ? 201 : 200, body: showGrant(grant) };
+  return {
+    status: created ? 201 : 200,
+    body: showGrant(grant),
+    detail: createAccessEntry ? 'with an access entry' : undefined,
+  };
 }
 
 async function deleteAccess(call: Call): Promise<ApiReply> {

@@ -9,13 +9,18 @@ import { type ApiReply, type Call, listNeeds, type Route, type Subject } from '.
 import { pageOf, resumeAfter } from './paging.ts';
 
 /** What the reply adds, such as the name of an object that was created. */
-function learned({ body }: ApiReply): Partial<AuditEntry> {
+function learned({ body, detail }: ApiReply): Partial<AuditEntry> {
   const { name, namespace, generation } = (valueAt(body, 'metadata') ?? {}) as {
     name?: string;
     namespace?: string;
     generation?: number;
   };
-  return { ...(name && { name }), ...(namespace && { group: namespace }), generation };
+  return {
+    ...(name && { name }),
+    ...(namespace && { group: namespace }),
+    generation,
+    detail: detail ? clip(detail) : undefined,
+  };
 }
 
 /**
@@ -60,7 +65,10 @@ async function* visibleEntries({
   const { group, since } = checked(filters, Object.fromEntries(query));
   for await (const row of fleet.store.audit.newestFirst(resumeAfter(query))) {
     if (since && Date.parse(row.entry.time) < Date.parse(since)) return;
-    if ((group ?? row.entry.group) === row.entry.group && caller.has('Viewer', row.entry.group))
+    if (
+      (group ?? row.entry.group) === row.entry.group &&
+      caller.sees(row.entry.group, row.entry.time)
+    )
       yield row;
   }
 }

@@ -22,6 +22,8 @@ export interface ApiReply {
   /** Sent as JSON, unless it is text already. */
   body: object | string;
   contentType?: string;
+  /** For the audit log. */
+  detail?: string;
   warnings?: string[];
 }
 

@@ -2,6 +2,7 @@ import { accessBindingKind } from '../resources/access.ts';
 import type { Role } from '../resources/kind.ts';
 import { clip } from '../resources/limits.ts';
 import { groupOf } from '../resources/meta.ts';
+import { namespaceKind } from '../resources/namespace.ts';
 import { principalOf } from '../resources/principal.ts';
 import { Refusal } from '../resources/refusal.ts';
 import type { Store } from '../store/store.ts';
@@ -16,7 +17,16 @@ export class Caller {
   /** By group. */
   readonly roles: ReadonlyMap<string, Role>;
 
-  constructor(arn: string, isFleetAdmin: boolean, roles: ReadonlyMap<string, Role>) {
+  /** When each of those groups was created. */
+  readonly #founded: ReadonlyMap<string | undefined, string>;
+
+  constructor(
+    arn: string,
+    isFleetAdmin: boolean,
+    roles: ReadonlyMap<string, Role> = new Map(),
+    founded: ReadonlyMap<string, string> = new Map(),
+  ) {
+    this.#founded = founded;
     this.arn = arn;
     this.isFleetAdmin = isFleetAdmin;
     this.roles = roles;
@@ -26,6 +36,16 @@ export class Caller {
   has(role: Role, group: string | undefined): boolean {
     const held = group === undefined ? undefined : this.roles.get(group);
     return this.isFleetAdmin || (held !== undefined && RANKS.indexOf(held) >= RANKS.indexOf(role));
+  }
+
+  /**
+   * Whether the caller may read a record of this time or day. History outlives a group, and the next
+   * group of that name may be another team's.
+   */
+  sees(group: string | undefined, when: string | undefined = ''): boolean {
+    return (
+      this.has('Viewer', group) && when >= (this.#founded.get(group) ?? '').slice(0, when.length)
+    );
   }
 
   demand(role: Role, group: string | undefined): void {
@@ -45,7 +65,7 @@ export async function identify(
   fleetAdmins: ReadonlySet<string | undefined>,
 ): Promise<Caller> {
   const principal = principalOf(arn);
-  if (principal && fleetAdmins.has(principal)) return new Caller(arn, true, new Map());
+  if (principal && fleetAdmins.has(principal)) return new Caller(arn, true);
 
   const roles = new Map<string, Role>();
   for await (const { resource } of store.resources.scan(accessBindingKind)) {
@@ -54,8 +74,14 @@ export async function identify(
     if (principal && higher && principals.some((bound) => principalOf(bound) === principal))
       roles.set(groupOf(resource), role);
   }
+  const founded = await Promise.all(
+    [...roles.keys()].map(async (group) => {
+      const stored = await store.resources.get(namespaceKind, undefined, group);
+      return [group, stored?.resource.metadata.creationTimestamp ?? ''] as const;
+    }),
+  );
   // STS vouches for anyone with an AWS account.
-  if (roles.size > 0) return new Caller(arn, false, roles);
+  if (roles.size > 0) return new Caller(arn, false, roles, new Map(founded));
   throw new Refusal(
     'Forbidden',
     `${arn} has no role in this installation; a fleet admin can give it one with an AccessBinding`,

@@ -95,6 +95,27 @@ export function ownershipAfterUpdate(
   return entriesOf(owners);
 }
 
+/** The fields that a write changed. Annotations are free text, so their values are never shown. */
+export function describeChange(
+  live: Resource | undefined,
+  next: Resource,
+  withValues: boolean,
+): string {
+  const [before, after] = [fieldsOf(live), fieldsOf(next)];
+  const changed = [...new Set([...before.keys(), ...after.keys()])].filter(
+    (id) => !sameJson(before.get(id), after.get(id)),
+  );
+  return changed
+    .map((id) => {
+      const path = pathOf(id).join('.');
+      if (!after.has(id)) return `${path} removed`;
+      return withValues && !path.startsWith('metadata.annotations.')
+        ? `${path}=${JSON.stringify(after.get(id))}`
+        : path;
+    })
+    .join(', ');
+}
+
 function conflict(clashes: { id: string; manager: string }[]): Refusal {
   const causes = clashes.map(({ id, manager }) => ({
     reason: 'FieldManagerConflict',

@@ -21,10 +21,9 @@ async function usagesOn(fleet: Fleet, space: Space): Promise<Usage[]> {
   const usages = new Map<string, Usage>();
   for (const origin of await listSources(fleet, groupOf(space))) {
     if (sourceOn(fleet, origin, space).goal === 'None') continue;
-    const verbs = verbsFor(origin.resource.spec.deletionPolicy === 'Delete');
-    for (const {
-      ref: { group, version, kind, namespace },
-    } of await render(fleet, origin)) {
+    for (const { ref, ensure } of await render(fleet, origin)) {
+      const { group, version, kind, namespace } = ref;
+      const verbs = verbsFor(origin.resource.spec.deletionPolicy === 'Delete' && !ensure);
       const key = [group, kind, namespace].join('/');
       if (verbs.length > (usages.get(key)?.verbs.length ?? 0))
         usages.set(key, { group, version, kind, namespace, verbs });
@@ -69,8 +68,15 @@ async function demandsOf(fleet: Fleet, group: string): Promise<Demand[]> {
   const demands: Demand[] = [];
   for (const origin of await listSources(fleet, group)) {
     const removed = (await removalsOf(fleet, origin, 'Apply')).map(([key]) => key.split('/'));
+    const wanted = await render(fleet, origin);
+    // An environment's namespace is never pruned.
     demands.push({
-      manifests: (await render(fleet, origin)).map(({ body }) => body),
+      manifests: wanted.filter(({ ensure }) => ensure).map(({ body }) => body),
+      removed: [],
+      prunes: false,
+    });
+    demands.push({
+      manifests: wanted.filter(({ ensure }) => !ensure).map(({ body }) => body),
       removed: removed.map(([apiGroup = '', kind = '']) => ({ group: apiGroup, kind })),
       prunes: origin.resource.spec.deletionPolicy === 'Delete',
     });

@@ -27,6 +27,13 @@ export function queryOf(kind: Kind, { request: { query }, params }: Call): Query
   };
 }
 
+function isVisible(caller: Caller, kind: Kind, { head: { metadata } }: Row): boolean {
+  return caller.sees(
+    kind === namespaceKind ? metadata.name : metadata.namespace,
+    metadata.creationTimestamp,
+  );
+}
+
 function seenBy(caller: Caller, row: Row): Row {
   return caller.has('Admin', row.head.metadata.namespace)
     ? row
@@ -39,8 +46,7 @@ export async function* matchingRows(
   query: Query,
 ): AsyncGenerator<Row> {
   for await (const row of scanRows(fleet, kind, query)) {
-    const { name, namespace } = row.head.metadata;
-    if (!caller.has('Viewer', kind === namespaceKind ? name : namespace)) continue;
+    if (!isVisible(caller, kind, row)) continue;
     const values = query.fields.map(({ key }) => [
       key,
       String(valueAt(row.head, ...key.split('.')) ?? ''),
@@ -70,7 +76,7 @@ export function listVersion(kind: Kind, query: Query, rows: Row[]): string {
 export async function getObject(kind: Kind, call: Call): Promise<ApiReply> {
   const { namespace, name = '' } = call.params;
   const row = await findRow(call.fleet, kind, namespace, name);
-  if (!row) throw notFound(kind, name);
+  if (!row || !isVisible(call.caller, kind, row)) throw notFound(kind, name);
   return { body: await showOne(kind, seenBy(call.caller, row), call.request) };
 }
 

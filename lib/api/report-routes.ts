@@ -1,5 +1,4 @@
 import * as z from 'zod';
-import type { Fleet } from '../fleet/fleet.ts';
 import { listSources, removalsOf, type StoredSource } from '../fleet/sources.ts';
 import { widen } from '../kube/inventory.ts';
 import type { SourceObjects } from '../resources/binding.ts';
@@ -28,7 +27,7 @@ const range = z
   );
 
 async function usageOf(
-  { store }: Fleet,
+  { fleet: { store }, caller }: Call,
   space: Space,
   from: string,
   to: string,
@@ -42,7 +41,7 @@ async function usageOf(
   );
   const days = stored
     .flatMap((month) => Object.entries(month?.days ?? {}))
-    .filter(([date]) => date >= from && date <= to)
+    .filter(([date]) => date >= from && date <= to && caller.sees(groupOf(space), date))
     .map(([, day]) => day);
   return {
     group: groupOf(space),
@@ -61,7 +60,7 @@ function showback(call: Call): Promise<ApiReply> {
   const rates = { cpu: cpuRate ?? call.rates.cpu, memory: memoryRate ?? call.rates.memory };
   // What a space cost is still owed after it has been deregistered.
   return pageOf(visibleSpaces(call, true), query, ({ resource }) =>
-    usageOf(call.fleet, resource, from, to, rates),
+    usageOf(call, resource, from, to, rates),
   );
 }
 

@@ -1,8 +1,8 @@
 import { randomUUID } from 'node:crypto';
+import { Superseded } from '../reconcile/state.ts';
 import { DEFAULT_GROUP, timestamp } from '../resources/meta.ts';
 import { namespaceKind } from '../resources/namespace.ts';
 import { Refusal } from '../resources/refusal.ts';
-import { Superseded } from '../store/bucket.ts';
 import { audited } from './audit.ts';
 import type { Authenticator } from './authenticate.ts';
 import type { Api, ApiReply, ApiRequest, Call, Route } from './call.ts';

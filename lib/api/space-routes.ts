@@ -18,11 +18,12 @@ import {
   inGroup,
   listNeeds,
   type Route,
+  type Subject,
 } from './call.ts';
 import { pageOf, resumeAfter } from './paging.ts';
 import { present } from './rows.ts';
 import { notFound } from './validate.ts';
-import { createFrom, deleteObject } from './verbs.ts';
+import { createFrom, deleteObject, isDryRun } from './verbs.ts';
 
 const promotion = clusterRef.extend({
   name: plainName.optional(),
@@ -79,12 +80,12 @@ async function promote(call: Call): Promise<ApiReply> {
     spec: { cluster, retryOnRecovery },
   };
   try {
-    const { resource } = await createFrom(
+    const { resource, detail } = await createFrom(
       spaceKind,
       { ...call, params: { namespace: group } },
       object,
     );
-    return { status: 201, body: resource };
+    return { status: 201, body: resource, detail };
   } catch (error) {
     const existing =
       error instanceof Refusal && error.code === 409 && (await alreadyPromoted(call, wish, grant));
@@ -103,7 +104,8 @@ export async function* visibleSpaces(
     includeRetired,
   };
   for await (const stored of call.fleet.store.resources.scan(spaceKind, scope)) {
-    if (call.caller.has('Viewer', stored.resource.metadata.namespace)) yield stored;
+    const { namespace, creationTimestamp } = stored.resource.metadata;
+    if (call.caller.sees(namespace, creationTimestamp)) yield stored;
   }
 }
 
@@ -117,7 +119,8 @@ function listSpaces(call: Call): Promise<ApiReply> {
 export async function spaceIn(call: Call, includeRetired = false): Promise<Space> {
   const { group = DEFAULT_GROUP, name = '' } = addressIn(call);
   const stored = await call.fleet.store.resources.get(spaceKind, group, name, { includeRetired });
-  if (!stored) throw notFound(spaceKind, name);
+  if (!stored || !call.caller.sees(group, stored.resource.metadata.creationTimestamp))
+    throw notFound(spaceKind, name);
   return stored.resource;
 }
 
@@ -130,7 +133,7 @@ function deregister(call: Call): Promise<ApiReply> {
   return deleteObject(spaceKind, { ...call, params: { namespace: group, name } });
 }
 
-export function spaceSubject(action: string): Route['audit'] {
+export function spaceSubject(action: string): (call: Call) => Subject {
   return (call) => ({
     action,
     kind: spaceKind.kind,
@@ -145,7 +148,8 @@ export const spaceRoutes: Route[] = [
     method: 'POST',
     path: '/spaces',
     needs: fleetAdmin,
-    audit: () => ({ action: 'create', kind: spaceKind.kind }),
+    audit: (call) =>
+      isDryRun(call.request) ? undefined : { action: 'create', kind: spaceKind.kind },
     handle: promote,
   },
   { method: 'GET', path: '/spaces/{name}', needs: inGroup('Viewer'), handle: getSpace },
@@ -153,7 +157,7 @@ export const spaceRoutes: Route[] = [
     method: 'DELETE',
     path: '/spaces/{name}',
     needs: fleetAdmin,
-    audit: spaceSubject('delete'),
+    audit: (call) => (isDryRun(call.request) ? undefined : spaceSubject('delete')(call)),
     handle: deregister,
   },
 ];

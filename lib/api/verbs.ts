@@ -62,8 +62,8 @@ function send(kind: Kind, call: Call, name: string, change: Write['change']): Pr
   return write(call, { kind, namespace: call.params.namespace, name, dryRun, change });
 }
 
-function replyWith({ resource, created, warnings }: Written): ApiReply {
-  return { status: created ? 201 : 200, body: resource, warnings };
+function replyWith({ resource, created, ...rest }: Written): ApiReply {
+  return { status: created ? 201 : 200, body: resource, ...rest };
 }
 
 /** Changes an object that has to exist. */

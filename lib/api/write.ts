@@ -15,6 +15,7 @@ import { Refusal } from '../resources/refusal.ts';
 import type { Stored } from '../store/resources.ts';
 import type { Call } from './call.ts';
 import { lifecycleOf } from './lifecycle.ts';
+import { describeChange } from './managed-fields.ts';
 import { findStored, present } from './rows.ts';
 import { checkSize, notFound, validate } from './validate.ts';
 
@@ -41,6 +42,7 @@ export interface Written {
   resource: Resource;
   created: boolean;
   warnings: string[];
+  detail: string;
 }
 
 /** An editor may preview what a group admin may do. */
@@ -113,8 +115,10 @@ async function create(
   const due = lifecycle.task?.(resource);
   const stored = await (lifecycle.create?.(fleet, resource) ??
     fleet.store.resources.create(kind, resource, { due }));
-  if (stored) await followUp(fleet, kind, resource, undefined);
-  return stored && answerWith(kind, stored, resource);
+  if (stored) await followUp(fleet, kind, stored.resource, undefined);
+  return (
+    stored && (kind.outline ? answerWith(kind, stored, resource) : present(kind, stored.resource))
+  );
 }
 
 /** The stored object with the manifests that were just written, which saves reading them back. */
@@ -183,6 +187,13 @@ export function write(api: Call, request: Write): Promise<Written> {
       stored && live
         ? await update(api, request, { stored, live }, wanted, Boolean(pins.resourceVersion))
         : await create(api, request, wanted);
-    return resource && { resource: shown(resource), created: !stored, warnings };
+    return (
+      resource && {
+        resource: shown(resource),
+        created: !stored,
+        warnings,
+        detail: describeChange(live, wanted, !kind.outline),
+      }
+    );
   });
 }

@@ -83,6 +83,14 @@ function forAws(account: CloudAccount): Instructions {
 
 const script = (...commands: string[]): string => ['#!/bin/sh', 'set -eu', ...commands].join('\n');
 
+/** So that the script can be run again after the account has gained a project or a subscription. */
+const unlessThere = (check: string, create: string): string =>
+  `${check} >/dev/null 2>&1 ||\n  ${create}`;
+
+function gcloudResource(noun: string, address: string, create: string): string {
+  return unlessThere(`gcloud iam ${noun} describe ${address}`, `gcloud iam ${noun} ${create}`);
+}
+
 function forGoogle(account: CloudAccount): Instructions {
   const { workloadIdentityProvider, serviceAccount, projects } = sectionOf(account, 'gcp');
   const [, number, pool, provider] = WORKLOAD_PROVIDER.exec(workloadIdentityProvider) ?? [];
@@ -90,13 +98,22 @@ function forGoogle(account: CloudAccount): Instructions {
   const [, partition, awsAccount, role] =
     /^arn:([^:]+):iam::(\d+):role\/(?:.*\/)?(.+)$/.exec(account.status.principal) ?? [];
   const session = `arn:${partition}:sts::${awsAccount}:assumed-role/${role}`;
+  const where = '--location global --project "$project"';
   const member = `principalSet://iam.googleapis.com/projects/${number}/locations/global/workloadIdentityPools/${pool}/attribute.aws_role/${session}`;
   const text = script(
     `project=$(gcloud projects describe ${number} --format='value(projectId)')`,
     `gcloud services enable sts.googleapis.com iamcredentials.googleapis.com --project "$project"`,
-    `gcloud iam workload-identity-pools create ${pool} --location global --project "$project"`,
-    `gcloud iam workload-identity-pools providers create-aws ${provider} --location global --project "$project" \\\n  --workload-identity-pool ${pool} --account-id ${awsAccount} \\\n  --attribute-condition "assertion.arn.startsWith('${session}/')"`,
-    `gcloud iam service-accounts create ${name} --project ${home}`,
+    gcloudResource('workload-identity-pools', `${pool} ${where}`, `create ${pool} ${where}`),
+    gcloudResource(
+      'workload-identity-pools providers',
+      `${provider} ${where} --workload-identity-pool ${pool}`,
+      `create-aws ${provider} ${where} \\\n  --workload-identity-pool ${pool} --account-id ${awsAccount} \\\n  --attribute-condition "assertion.arn.startsWith('${session}/')"`,
+    ),
+    gcloudResource(
+      'service-accounts',
+      `${serviceAccount} --project ${home}`,
+      `create ${name} --project ${home}`,
+    ),
     `gcloud iam service-accounts add-iam-policy-binding ${serviceAccount} --project ${home} \\\n  --role roles/iam.workloadIdentityUser --member '${member}'`,
     ...projects.map(
       (project) =>
@@ -115,7 +132,10 @@ function forAzure(account: CloudAccount, { issuer }: AccountSetup): Instructions
     audiences: ['api://AzureADTokenExchange'],
   };
   const text = script(
-    `az ad app federated-credential create --id ${clientID} \\\n  --parameters '${JSON.stringify(credential)}'`,
+    unlessThere(
+      `az ad app federated-credential show --id ${clientID} --federated-credential-id ${credential.name}`,
+      `az ad app federated-credential create --id ${clientID} \\\n  --parameters '${JSON.stringify(credential)}'`,
+    ),
     ...subscriptions.map(
       (id) =>
         `az role assignment create --assignee ${clientID} --scope /subscriptions/${id} \\\n  --role 'Azure Kubernetes Service Cluster User Role'`,

@@ -23,6 +23,7 @@ const COLUMNS: Columns<AuditEntry> = [
   ['Object', ({ kind, name }) => [kind, name].filter(Boolean).join('/')],
   ['Generation', (entry) => entry.generation],
   ['Result', resultOf],
+  ['Detail', (entry) => entry.detail],
 ];
 
 export function auditCommand(terminal: Terminal): Command {

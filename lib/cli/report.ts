@@ -52,6 +52,13 @@ export function showback(spaces: SpaceUsage[], by: string): ShowbackRow[] {
   return [...rows.values()].sort((a, b) => b.cost - a.cost);
 }
 
+function coverage(spaces: SpaceUsage[]): string {
+  const hours = spaces.map((space) => Number(space.hours.toPrecision(4))).filter(Boolean);
+  if (hours.length === 0) return 'no space was sampled';
+  const span = [...new Set([Math.min(...hours), Math.max(...hours)])].join(' to ');
+  return `${hours.length} of ${spaces.length} spaces were sampled, for ${span} hours each`;
+}
+
 interface ShowbackOptions extends Options {
   from?: string;
   to?: string;
@@ -96,11 +103,7 @@ function showbackCommand(terminal: Terminal): Command {
         ['memory-gib-hours', (row) => row.memoryGiBHours, 2],
         ['cost', (row) => row.cost, 2],
       ];
-      const hours = spaces.map((space) => Number(space.hours.toFixed(1)));
-      if (hours.length > 0)
-        terminal.err(
-          `From ${from} to ${to}, each space was sampled for between ${Math.min(...hours)} and ${Math.max(...hours)} hours.`,
-        );
+      terminal.err(`From ${from} to ${to}: ${coverage(spaces)}.`);
       printRows(
         terminal,
         options.output,

@@ -80,8 +80,14 @@ async function tearDown(
   const rows = listed
     .filter((each) => each.source === (source ?? each.source))
     .flatMap((each) => each.objects.map((object) => ({ source: each.source, ...object })));
+  const sheltering = new Set(
+    listed.flatMap(({ objects }) =>
+      objects.filter((object) => object.protected).map(({ namespace }) => namespace),
+    ),
+  );
+  for (const row of rows) row.protected ||= row.kind === 'Namespace' && sheltering.has(row.name);
   printRows(terminal, options.output, rows, COLUMNS, `Nothing has been put on ${name}.`);
-  if (rows.some(({ kind }) => kind === 'Namespace'))
+  if (rows.some((row) => row.kind === 'Namespace' && !row.protected))
     terminal.err('Deleting a Namespace deletes everything in it.');
   if (
     !options.yes &&

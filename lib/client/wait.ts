@@ -60,7 +60,8 @@ export async function awaitRollout(
     `${jobs.filter(({ state }) => state === 'Succeeded').length}/${jobs.length}`;
 
   const rollout = await poll(timeoutMs, async () => {
-    jobs = await client.jobs({ group, source: name });
+    // A space that has torn the source down still has a job, and is no part of the rollout.
+    jobs = (await client.jobs({ group, source: name })).filter(({ action }) => action === 'Apply');
     const { metadata, cells = {} } = (await client.summary(distributionKind, group, name)) ?? {};
     if (!metadata || metadata.uid !== uid || metadata.deletionTimestamp)
       throw new Error(`${name} was deleted during its rollout`);

@@ -1,8 +1,8 @@
-import { runPass } from '../reconcile/pass.ts';
+import { type PassOptions, runPass } from '../reconcile/pass.ts';
 import type { Progress, Source } from '../reconcile/state.ts';
+import { Superseded } from '../reconcile/state.ts';
 import type { JobState } from '../resources/binding.ts';
 import { spaceKind, splitSpaceKey } from '../resources/space.ts';
-import { Superseded } from '../store/bucket.ts';
 import type { Turn } from '../store/leases.ts';
 import type { Connector } from './connector.ts';
 import { ALL_SOURCES, type Fleet, type Metric, planTask } from './fleet.ts';
@@ -12,7 +12,8 @@ import { RegistryState } from './space-state.ts';
 const REPORT_EVERY_MS = 2000;
 
 /** A topic that only buys another turn. */
-const SECOND_TRY = 'second-try';
+const AGAIN = 'again';
+const RACES_IN_A_ROW = 3;
 
 const OUTCOMES: Partial<Record<JobState, Metric>> = {
   Succeeded: 'JobsSucceeded',
@@ -30,7 +31,7 @@ async function takeTurn(
   connector: Connector,
   key: string,
   turn: Turn,
-  hasTime: () => boolean,
+  options: Pick<PassOptions, 'hasTime' | 'willRetry'>,
 ): Promise<number | undefined> {
   const { store, timing, telemetry } = fleet;
   const { group, name } = splitSpaceKey(key);
@@ -70,18 +71,12 @@ async function takeTurn(
   try {
     // First, since a space that has come or gone changes what Ready means however long this takes.
     await report();
-    const wakeAt = await runPass(state, { timing, recheck: turn.topics, hasTime });
+    const wakeAt = await runPass(state, { timing, recheck: turn.topics, ...options });
     await report();
     if (stored.due) await store.resources.clearDue(stored);
     return wakeAt;
   } catch (error) {
     await report();
-    // Someone retried a job or deleted a source meanwhile. Should it be more than that, such as a
-    // revision missing from the bucket, it must not turn into a silent loop.
-    if (error instanceof Superseded && !turn.topics.has(SECOND_TRY)) {
-      await store.leases.request({ queue: 'apply', key }, [SECOND_TRY]);
-      return undefined;
-    }
     throw error;
   }
 }
@@ -93,7 +88,21 @@ export function applySpace(
   key: string,
   hasTime: () => boolean,
 ): Promise<void> {
-  return fleet.store.leases.run({ queue: 'apply', key }, hasTime, (turn) =>
-    takeTurn(fleet, connector, key, turn, hasTime),
-  );
+  const task = { queue: 'apply', key } as const;
+  let races = 0;
+  return fleet.store.leases.run(task, hasTime, async (turn) => {
+    const willRetry = races < RACES_IN_A_ROW;
+    try {
+      const wakeAt = await takeTurn(fleet, connector, key, turn, { hasTime, willRetry });
+      races = 0;
+      return wakeAt;
+    } catch (error) {
+      // Someone retried a job or deleted a source meanwhile. Should it be more than that, such as a
+      // revision missing from the bucket, it must not turn into a silent loop.
+      if (!(error instanceof Superseded && willRetry)) throw error;
+      races++;
+      await fleet.store.leases.request(task, [AGAIN]);
+      return undefined;
+    }
+  });
 }

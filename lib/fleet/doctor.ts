@@ -42,7 +42,7 @@ function fixFor(step: Step, space: Space, account: CloudAccount | undefined): st
       "Give Spaceport a route to the endpoint (the stack's `network` setting), and put its address on the endpoint's allow-list.",
     tls: "Something else answers at the cluster's address, or its certificate authority is not the one on record.",
     identity: IDENTITY_FIXES[account ? providerOf(account) : 'eks'],
-    permissions: `Apply what \`spaceport rbac -n ${space.metadata.namespace}\` prints to the cluster.`,
+    permissions: `Apply what \`spaceport rbac -n ${space.metadata.namespace}\` prints to the cluster. If the cluster has the narrow role, add --least-privilege.`,
   }[step];
 }
 

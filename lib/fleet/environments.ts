@@ -26,10 +26,10 @@ export function environmentStatus(
 export async function recordEnvironment(
   { store }: Fleet,
   stored: Stored<Environment>,
-  spaceNames: Set<string>,
+  registered: boolean,
 ): Promise<void> {
   const { resource } = stored;
-  const status = environmentStatus(resource, spaceNames.has(resource.spec.space), Date.now());
+  const status = environmentStatus(resource, registered, Date.now());
   if (stored.due || !sameJson(status, resource.status))
     await store.resources.setStatus(stored, status, { due: false });
 }

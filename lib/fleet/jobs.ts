@@ -1,9 +1,9 @@
+import { Superseded } from '../reconcile/state.ts';
 import type { Job } from '../resources/binding.ts';
 import { distributionKind } from '../resources/distribution.ts';
 import { groupOf, timestamp, uidOf } from '../resources/meta.ts';
 import { Refusal } from '../resources/refusal.ts';
 import { type Space, spaceKind } from '../resources/space.ts';
-import { Superseded } from '../store/bucket.ts';
 import { type Deployment, deploymentOf, readDeployments } from './deployment.ts';
 import { applyTask, type Fleet, hint } from './fleet.ts';
 import { resolveSource } from './sources.ts';

@@ -26,7 +26,7 @@ interface SourcePlan {
 function planSource(
   origin: StoredSource,
   deployments: Deployment[],
-  spaceNames: Set<string>,
+  spaces: ReadonlyMap<string, Space>,
   tickMs: number,
   now: number,
 ): SourcePlan {
@@ -37,7 +37,7 @@ function planSource(
   ) {
     return { origin, wake: [], settled: true };
   }
-  const status = summarize(origin, deployments, spaceNames, now);
+  const status = summarize(origin, deployments, spaces, now);
   const behind = deployments
     .filter(({ progress }) => !progress)
     .map(({ space }) => spaceKey(space));
@@ -97,12 +97,12 @@ async function takeTurn(fleet: Fleet, group: string, { topics }: Turn): Promise<
   const spaces: Space[] = (await store.resources.list(spaceKind, { namespace: group })).map(
     ({ resource }) => resource,
   );
-  const names = new Set(spaces.map(({ metadata }) => metadata.name));
+  const byName = new Map(spaces.map((space) => [space.metadata.name, space]));
   const plans = await pLimit(8).map(active, async (origin) =>
     planSource(
       origin,
       await readDeployments(fleet, origin, spaces),
-      names,
+      byName,
       timing.tickMs,
       Date.now(),
     ),
@@ -110,7 +110,9 @@ async function takeTurn(fleet: Fleet, group: string, { topics }: Turn): Promise<
   const keys = new Set(plans.flatMap(({ wake }) => wake));
   await store.queues.wake([...keys].map((key) => ({ queue: 'apply', key })));
   await pLimit(8).map(plans, (plan) => record(fleet, plan));
-  await pLimit(8).map(environments, (environment) => recordEnvironment(fleet, environment, names));
+  await pLimit(8).map(environments, (environment) =>
+    recordEnvironment(fleet, environment, byName.has(environment.resource.spec.space)),
+  );
 }
 
 /** Wakes the spaces that are behind, sums bindings into status, and finishes deletions. */

@@ -1,9 +1,9 @@
 import type { Cluster } from '../kube/cluster.ts';
 import { Unreachable } from '../kube/errors.ts';
 import { findSuspects } from '../reconcile/drift-check.ts';
+import { Superseded } from '../reconcile/state.ts';
 import { readyOf } from '../resources/meta.ts';
 import { type Space, spaceKind, splitSpaceKey } from '../resources/space.ts';
-import { Superseded } from '../store/bucket.ts';
 import type { ProbeMessage } from '../store/queues.ts';
 import type { Stored } from '../store/resources.ts';
 import type { Connector } from './connector.ts';

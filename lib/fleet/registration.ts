@@ -49,9 +49,17 @@ export async function promote(fleet: Fleet, admitted: Space): Promise<Stored<Spa
   });
   if (retired && !retired.retired) return undefined;
   // Coming back under the same UID, a space finds its bindings, and with them its inventories.
+  // What was torn down stays so.
   const returning = retired?.resource.status.cloudID === admitted.status.cloudID;
   const space = returning
-    ? { ...admitted, metadata: { ...admitted.metadata, uid: uidOf(retired.resource) } }
+    ? {
+        ...admitted,
+        metadata: { ...admitted.metadata, uid: uidOf(retired.resource) },
+        spec: {
+          ...admitted.spec,
+          teardown: admitted.spec.teardown ?? retired.resource.spec.teardown,
+        },
+      }
     : admitted;
 
   const stored = await store.resources.create(spaceKind, space, { retired, due: applyTask(space) });

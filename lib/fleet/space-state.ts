@@ -2,12 +2,12 @@ import type { Cluster } from '../kube/cluster.ts';
 import type { Entry } from '../kube/inventory.ts';
 import type { Wanted } from '../kube/wanted.ts';
 import type { Progress, Source, SpaceState, SpaceView } from '../reconcile/state.ts';
+import { Superseded } from '../reconcile/state.ts';
 import type { Notice } from '../resources/event.ts';
 import { groupOf, uidOf } from '../resources/meta.ts';
 import type { Removals } from '../resources/removals.ts';
 import { type Space, spaceKey, spaceKind } from '../resources/space.ts';
 import type { Binding } from '../store/bindings.ts';
-import { Superseded } from '../store/bucket.ts';
 import type { Fleet } from './fleet.ts';
 import {
   factsOf,

@@ -3,6 +3,8 @@ import type { Distribution, SourceStatus } from '../resources/distribution.ts';
 import { SPACE_DEREGISTERED } from '../resources/environment.ts';
 import { clip } from '../resources/limits.ts';
 import { readyCondition } from '../resources/meta.ts';
+import { selects } from '../resources/selectors.ts';
+import { isTornDown, type Space } from '../resources/space.ts';
 import type { Deployment } from './deployment.ts';
 import type { StoredSource } from './sources.ts';
 
@@ -16,6 +18,10 @@ interface Verdict {
 
 function andOthers(count: number): string {
   return count > 1 ? ` (and ${count - 1} more ${count === 2 ? 'space' : 'spaces'})` : '';
+}
+
+function tornDownOn(spaces: Space[]): string {
+  return `torn down on ${spaces[0]?.metadata.name}${andOthers(spaces.length)}; spaceport teardown --undo lifts that`;
 }
 
 function verdictOnUnfinished(unfinished: Deployment[]): Verdict {
@@ -37,12 +43,19 @@ function verdictOnUnfinished(unfinished: Deployment[]): Verdict {
 function verdictOnFinished(
   distribution: Distribution,
   selected: number,
-  spaceNames: Set<string>,
+  spaces: ReadonlyMap<string, Space>,
 ): Verdict {
   const unknown =
-    distribution.spec.controlPlaneSelector?.names?.filter((name) => !spaceNames.has(name)) ?? [];
-  const message =
-    unknown.length > 0 ? clip(`this group has no space named ${unknown.join(', ')}`) : '';
+    distribution.spec.controlPlaneSelector?.names?.filter((name) => !spaces.has(name)) ?? [];
+  const { controlPlaneSelector: selector = {} } = distribution.spec;
+  const torn = [...spaces.values()].filter(
+    (space) => isTornDown(space, distribution.metadata.name) && selects(selector, space.metadata),
+  );
+  const remarks = [
+    unknown.length > 0 && `this group has no space named ${unknown.join(', ')}`,
+    torn.length > 0 && tornDownOn(torn),
+  ];
+  const message = clip(remarks.filter(Boolean).join('; '));
   if (selected > 0) return { reason: 'Provisioned', message };
   return { reason: 'NoSpacesSelected', message: message || 'the selector matches no space' };
 }
@@ -50,20 +63,24 @@ function verdictOnFinished(
 /** Why a source that targets an environment cannot deploy, if it cannot. */
 function gateOf(
   { resource, environment }: StoredSource,
-  spaceNames: Set<string>,
+  spaces: ReadonlyMap<string, Space>,
 ): Verdict | undefined {
   const name = resource.spec.environment;
   if (!name) return undefined;
   if (!environment)
     return { reason: 'EnvironmentNotFound', message: `this group has no environment "${name}"` };
-  return spaceNames.has(environment.spec.space) ? undefined : SPACE_DEREGISTERED;
+  const space = spaces.get(environment.spec.space);
+  if (!space) return SPACE_DEREGISTERED;
+  return isTornDown(space, resource.metadata.name)
+    ? { reason: 'TornDown', message: tornDownOn([space]) }
+    : undefined;
 }
 
 /** Sums a source's deployments into its status. */
 export function summarize(
   origin: StoredSource,
   all: Deployment[],
-  spaceNames: Set<string>,
+  spaces: ReadonlyMap<string, Space>,
   now: number,
 ): SourceStatus {
   const { resource: distribution } = origin;
@@ -71,9 +88,8 @@ export function summarize(
   // A space that has torn the source down is no longer part of its rollout.
   const deployments = all.filter(({ source }) => deletionTimestamp || source.goal === 'Apply');
   const unfinished = deployments.filter(({ progress }) => progress?.state !== 'Succeeded');
-  const obstacle =
-    unfinished.length > 0 ? verdictOnUnfinished(unfinished) : gateOf(origin, spaceNames);
-  const verdict = obstacle ?? verdictOnFinished(distribution, deployments.length, spaceNames);
+  const obstacle = unfinished.length > 0 ? verdictOnUnfinished(unfinished) : gateOf(origin, spaces);
+  const verdict = obstacle ?? verdictOnFinished(distribution, deployments.length, spaces);
   const facts = {
     ...verdict,
     ...(deletionTimestamp && { reason: 'Deleting' }),

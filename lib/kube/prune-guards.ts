@@ -12,12 +12,20 @@ export interface Claim {
   ref: ObjectRef;
 }
 
+/** An object that another source has on this cluster without wanting it there any more. */
+export interface Leftover extends Claim {
+  /** False while that source has yet to decide whether to delete it. */
+  stays: boolean;
+}
+
 export interface Candidate {
   cluster: Cluster;
   entry: Entry;
   address: Address;
   live: ObjectMeta;
   claims: Claim[];
+  /** Only for a Namespace, and only those inside it. */
+  leftovers: Leftover[];
   /** The rest of this source's inventory. */
   inventory: Entry[];
 }
@@ -48,11 +56,13 @@ const wantedElsewhere: Guard = ({ entry, address, claims }) => {
   return claim && forNow(`"${claim.source}" wants it`);
 };
 
-const namespaceInUse: Guard = ({ entry, claims, inventory }) => {
+const namespaceInUse: Guard = ({ entry, claims, leftovers, inventory }) => {
   if (kindKey(entry) !== NAMESPACE) return undefined;
   if (SYSTEM_NAMESPACES.includes(entry.name)) return always('it belongs to Kubernetes');
   const claim = claims.find(({ ref }) => ref.namespace === entry.name);
   if (claim) return forNow(`it holds ${displayName(claim.ref)}, which "${claim.source}" wants`);
+  const left = leftovers.find(({ stays }) => stays);
+  if (left) return forNow(`it holds ${displayName(left.ref)}, which "${left.source}" left there`);
   // An object that could not be looked at may be one that has to stay.
   const held = inventory.find(
     ({ namespace, kept, failure }) =>

@@ -1,17 +1,19 @@
+import { kindKey } from '../resources/manifest.ts';
 import type { ObjectMeta } from '../resources/meta.ts';
 import { despiteContention } from './apply.ts';
 import { addressOf, type Cluster } from './cluster.ts';
 import { waiting } from './failure.ts';
 import type { Entry, Kept } from './inventory.ts';
-import { type Claim, reasonToKeep } from './prune-guards.ts';
+import { type Claim, type Leftover, reasonToKeep } from './prune-guards.ts';
 import { explainRefusal } from './redaction.ts';
-import { inPruneOrder } from './stages.ts';
+import { inPruneOrder, NAMESPACE } from './stages.ts';
 import { ownerOf, type Wanted } from './wanted.ts';
 
 export interface PrunePlan {
   owner: string;
   /** What every source of this cluster wants right now. Asked before each deletion. */
   claims(): Promise<Claim[]>;
+  leftovers(): Promise<Leftover[]>;
   /** Whether an object counts as pruned only once it has gone, not once its deletion has begun. */
   untilGone: boolean;
   /** How long a custom resource's finalizers get before its operator may be deleted too. */
@@ -21,7 +23,7 @@ export interface PrunePlan {
   proceed(): Promise<boolean>;
 }
 
-type Outcome = { kept: Kept } | { terminating: ObjectMeta } | 'Done';
+type Outcome = { kept: Kept } | { behind: Leftover } | { terminating: ObjectMeta } | 'Done';
 
 async function pruneObject(
   cluster: Cluster,
@@ -42,8 +44,13 @@ async function pruneObject(
   if (live.deletionTimestamp && !entry.once) return { terminating: live };
 
   const claims = await plan.claims();
-  const kept = await reasonToKeep({ cluster, entry, address, live, claims, inventory });
+  const all = kindKey(entry) === NAMESPACE ? await plan.leftovers() : [];
+  const leftovers = all.filter(
+    ({ source, ref }) => source !== plan.owner && ref.namespace === entry.name,
+  );
+  const kept = await reasonToKeep({ cluster, entry, address, live, claims, leftovers, inventory });
   if (kept) return { kept };
+  if (leftovers[0]) return { behind: leftovers[0] };
   const terminating = await cluster.delete(address, live);
   return terminating ? { terminating } : 'Done';
 }
@@ -79,6 +86,13 @@ export async function prune(
 
     entry.kept = outcome !== 'Done' && 'kept' in outcome ? outcome.kept : undefined;
     if (entry.kept) continue;
+    if (outcome !== 'Done' && 'behind' in outcome) {
+      entry.failure = waiting(
+        'InUse',
+        `"${outcome.behind.source}" has yet to take its objects out of it`,
+      );
+      continue;
+    }
     const lingering = outcome !== 'Done' && 'terminating' in outcome && outcome.terminating;
     const holdBack = lingering && needsItsOperator(entry, lingering, plan.finalizerGraceMs);
     if (holdBack || (lingering && plan.untilGone)) {

@@ -45,6 +45,7 @@ export async function converge(job: Convergence): Promise<ApplyReport> {
   const finished = await prune(cluster, inventory, {
     owner,
     claims: () => watcher.claims(),
+    leftovers: () => watcher.leftovers(),
     untilGone: source.goal === 'Delete',
     finalizerGraceMs: 2 * job.timing.tickMs,
     wanted,

@@ -4,7 +4,7 @@ import { converge } from './converge.ts';
 import { decide } from './decide.ts';
 import { Job } from './job.ts';
 import { afterAttempt, afterRunningOutOfTime, afterUnreachable, afterWaiting } from './outcome.ts';
-import { LeaseLost, type SpaceFacts, type SpaceState } from './state.ts';
+import { LeaseLost, type SpaceFacts, type SpaceState, Superseded } from './state.ts';
 import type { Timing } from './timing.ts';
 import { Watcher } from './watcher.ts';
 
@@ -12,6 +12,8 @@ export interface PassOptions {
   timing: Timing;
   /** UIDs of sources that a drift check wants looked at. */
   recheck: ReadonlySet<string>;
+  /** Whether the caller will run the pass again at once if it throws `Superseded`. */
+  willRetry?: boolean;
   /** False once it is too late to start on another object. */
   hasTime(): boolean;
 }
@@ -43,8 +45,17 @@ async function giveUp(job: Job, obstacle: Unreachable, timing: Timing): Promise<
 }
 
 /** Says in the status that the job is held up by Spaceport itself, if the registry will take that. */
-async function admitFault(job: Job, error: unknown, timing: Timing): Promise<void> {
-  if (job.kind === 'recheck' || error instanceof LeaseLost) return;
+async function admitFault(
+  job: Job,
+  error: unknown,
+  { timing, willRetry }: PassOptions,
+): Promise<void> {
+  if (
+    job.kind === 'recheck' ||
+    error instanceof LeaseLost ||
+    (error instanceof Superseded && willRetry)
+  )
+    return;
   const why = {
     reason: 'InternalError',
     message: "Spaceport failed, and will try again; its apply function's log has the cause",
@@ -90,7 +101,7 @@ async function runAll(
       return true;
     } catch (error) {
       errors.push(error);
-      await admitFault(job, error, options.timing);
+      await admitFault(job, error, options);
       return false;
     }
   };

@@ -76,3 +76,8 @@ export interface SpaceState {
 export class LeaseLost extends Error {
   override readonly name = 'LeaseLost';
 }
+
+/** What was read has since been changed by someone else. Reading again is the cure. */
+export class Superseded extends Error {
+  override readonly name = 'Superseded';
+}

@@ -1,4 +1,4 @@
-import type { Claim } from '../kube/prune-guards.ts';
+import type { Claim, Leftover } from '../kube/prune-guards.ts';
 import type { Source, SpaceState, SpaceView } from './state.ts';
 
 /** How long a pass may go on acting on what it last read. */
@@ -36,6 +36,23 @@ export class Watcher {
     const { sources } = await this.view();
     this.#claims ??= this.#collectClaims(sources);
     return this.#claims;
+  }
+
+  /** What sources have kept, or left by deselecting the space, or are still to delete. */
+  async leftovers(): Promise<Leftover[]> {
+    const leftovers: Leftover[] = [];
+    for (const source of (await this.view()).sources) {
+      for (const entry of await this.#state.inventory(source)) {
+        const wanted = source.goal === 'Apply' && !entry.dropped;
+        if (!entry.applied || wanted || entry.failure?.reason === 'Terminating') continue;
+        leftovers.push({
+          source: source.name,
+          ref: entry,
+          stays: source.goal !== 'Delete' || entry.kept !== undefined,
+        });
+      }
+    }
+    return leftovers;
   }
 
   async #collectClaims(sources: Source[]): Promise<Claim[]> {

@@ -8,6 +8,8 @@ export interface AuditEntry {
   /** Absent for what is fleet-wide. */
   group?: string;
   name?: string;
+  /** The fields that changed, with their new values where those cannot be secret. */
+  detail?: string;
   /** The object's generation afterwards. */
   generation?: number;
   /** The HTTP status of the reply. Absent if Spaceport stopped before it could say. */

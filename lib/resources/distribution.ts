@@ -144,10 +144,22 @@ function review(distribution: Distribution): Review {
   if (faults.length > 0) return { faults };
 
   const nameOf = ({ value }: Located): string => displayName(refOf(value as Manifest));
+  // In an environment, a manifest without a namespace could turn out to be in any.
+  const manifestOf = ({ value }: Located): Manifest => value as Manifest;
+  const anywhere = (item: Located): string =>
+    objectKey({ ...refOf(manifestOf(item)), namespace: '' });
+  const unplaced = new Set(
+    listed.filter((item) => environment && !manifestOf(item).metadata.namespace).map(anywhere),
+  );
+  const repeats = findRepeats(listed, (item) =>
+    unplaced.has(anywhere(item))
+      ? { ...manifestOf(item), metadata: { name: manifestOf(item).metadata.name } }
+      : manifestOf(item),
+  );
   const secrets = listed.filter(({ value }) => isSecret(value)).map(nameOf);
   const shown = secrets.slice(0, 3).join(', ') + (secrets.length > 3 ? ' and others' : '');
   return {
-    faults: findRepeats(listed, ({ value }) => value as Manifest).map(([again, first]) => ({
+    faults: repeats.map(([again, first]) => ({
       field: fieldPath(again.path),
       message: `${nameOf(again)} is already listed at ${fieldPath(first.path)}`,
     })),

@@ -88,7 +88,11 @@ export function accessLeft(account: CloudAccount, { clusterName, region }: Clust
 /** What lets Spaceport and its guests into a cluster: as cluster admins, or else under `rules`. */
 export function rbacManifests(users: string[], rules?: PolicyRule[]): object[] {
   const apiGroup = 'rbac.authorization.k8s.io';
-  const named = { apiVersion: `${apiGroup}/v1`, metadata: { name: RBAC_NAME } };
+  const named = (kind: string): object => ({
+    apiVersion: `${apiGroup}/v1`,
+    kind,
+    metadata: { name: RBAC_NAME },
+  });
   return [
     {
       apiVersion: 'v1',
@@ -96,10 +100,9 @@ export function rbacManifests(users: string[], rules?: PolicyRule[]): object[] {
       metadata: GUEST,
       automountServiceAccountToken: false,
     },
-    ...(rules ? [{ ...named, kind: 'ClusterRole', rules }] : []),
+    ...(rules ? [{ ...named('ClusterRole'), rules }] : []),
     {
-      ...named,
-      kind: 'ClusterRoleBinding',
+      ...named('ClusterRoleBinding'),
       subjects: [
         ...users.map((name) => ({ apiGroup, kind: 'User', name })),
         { kind: 'ServiceAccount', ...GUEST },

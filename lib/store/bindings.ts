@@ -3,7 +3,8 @@ import { gunzipSync, gzipSync } from 'node:zlib';
 import pLimit from 'p-limit';
 import type { Entry } from '../kube/inventory.ts';
 import type { Progress } from '../reconcile/state.ts';
-import { type Bucket, folders, Superseded } from './bucket.ts';
+import { Superseded } from '../reconcile/state.ts';
+import { type Bucket, folders } from './bucket.ts';
 import { type DueMark, dueMark, type Task } from './due.ts';
 import { ABSENT, type Key, type Table } from './table.ts';
 

@@ -6,6 +6,7 @@ import {
   type S3Client,
 } from '@aws-sdk/client-s3';
 import pLimit from 'p-limit';
+import { Superseded } from '../reconcile/state.ts';
 
 /** The bucket's top-level folders. */
 export const folders = {
@@ -53,9 +54,4 @@ export class Bucket {
       await pLimit(16).map(Contents, ({ Key }) => (Key ? this.delete(Key) : undefined));
     }
   }
-}
-
-/** What was read has since been changed by someone else. Reading again is the cure. */
-export class Superseded extends Error {
-  override readonly name = 'Superseded';
 }

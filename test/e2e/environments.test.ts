@@ -89,7 +89,16 @@ it('tears one source down after showing the list, and keeps it from coming back 
   await fleet.rollOut(name, [configMap(name, { version: '2' }), precious], on('one', 'two'));
   await fleet.taps.one.laterChecks();
 
-  await fleet.shows(name, { Provisioned: '1/1' });
+  await fleet.shows(name, {
+    Provisioned: '1/1',
+    Message: expect.stringContaining('torn down on one'),
+  });
+  const input = [configMap(name, { version: '2' }), precious]
+    .map((each) => JSON.stringify(each))
+    .join('');
+  expect(
+    succeeded(await fleet.cli(['apply', name, '-f', '-', '--wait', '--timeout', '60s'], { input })),
+  ).toContain('ready on 1/1');
   const present = async (space, object) => (await fleet.admins[space].get(object)) !== undefined;
   expect([
     await present('one', configMap(name)),
@@ -103,14 +112,48 @@ it('tears one source down after showing the list, and keeps it from coming back 
   expect(await present('one', configMap(name))).toBe(true);
 });
 
+it('does not call a torn-down environment Ready, and refuses manifests that may collide in one', async () => {
+  const name = unique('gate');
+  await fleet.kubectl('apply -f -', environment(name, 'one'));
+  await expect(fleet.put(name, [unplaced('a'), placed('a', name)], into(name))).rejects.toThrow(
+    'is already listed',
+  );
+  await fleet.rollOut(name, [unplaced('a')], { ...into(name), ...DELETE });
+  const { rules } = await fleet.client.rbac('default');
+  expect(
+    rules.filter(({ verbs }) => verbs.includes('delete')).flatMap(({ resources }) => resources),
+  ).toEqual(['configmaps']);
+
+  succeeded(await fleet.cli(['teardown', 'one', '--source', name, '--yes']));
+
+  await fleet.shows(name, { Ready: 'False', Message: expect.stringContaining('torn down on one') });
+});
+
 it('tears every source down, those that have left the space and those yet to come included', async () => {
   const [left, later] = [unique('left'), unique('later')];
   await fleet.rollOut(left, [configMap(left)], on('two'));
   await fleet.rollOut(left, [configMap(left)], on('one'));
+  // The Namespaces' source goes first, before the other has said what it keeps.
+  const [shelter, plain] = [namespace(unique('shelter')), namespace(unique('plain'))];
+  const precious = placed('precious', shelter.metadata.name);
+  await fleet.rollOut(unique('a-namespaces'), [shelter, plain], on('two'));
+  await fleet.rollOut(
+    unique('b-contents'),
+    [precious, placed('other', plain.metadata.name)],
+    on('two'),
+  );
+  await fleet.admins.two.patch(precious, { metadata: { annotations: { [PRUNE]: 'false' } } });
 
   expect(succeeded(await fleet.cli(['teardown', 'two', '--all', '--yes']))).toContain(
     `ConfigMap/default/${left}`,
   );
+  expect((await fleet.admins.two.get(shelter)).metadata.deletionTimestamp).toBeUndefined();
+  expect([await fleet.admins.two.get(plain), (await fleet.admins.two.get(precious)).kind]).toEqual([
+    undefined,
+    'ConfigMap',
+  ]);
+  await fleet.kubectl('delete space two');
+  await fleet.register('two');
   await fleet.rollOut(later, [configMap(later)], on('one', 'two'));
 
   expect([

@@ -7,7 +7,7 @@ import { Connection } from '../../lib/kube/connection.ts';
 import { pathOf } from '../support/cluster.ts';
 import { useFleet } from '../support/fleet.ts';
 import { configMap, distribution, secret } from '../support/manifests.ts';
-import { iam, succeeded, unique } from '../support/shared.ts';
+import { eventually, iam, succeeded, unique } from '../support/shared.ts';
 
 const fleet = useFleet({ tickSeconds: 5, faults: true });
 const session = (role) => `arn:aws:sts::${ACCOUNT}:assumed-role/${role}/someone`;
@@ -360,12 +360,58 @@ describe('the audit log', () => {
     };
     expect(items.filter((entry) => entry.name === name)).toEqual([
       { ...about, actor: CALLERS.Viewer, action: 'delete', code: 403 },
-      { ...about, actor: CALLERS.Admin, action: 'patch', generation: 2, code: 200 },
-      { ...about, actor: CALLERS.Admin, action: 'create', generation: 1, code: 201 },
+      {
+        ...about,
+        actor: CALLERS.Admin,
+        action: 'patch',
+        detail: 'spec.applyOrder',
+        generation: 2,
+        code: 200,
+      },
+      {
+        ...about,
+        actor: CALLERS.Admin,
+        action: 'create',
+        detail: expect.stringContaining('spec.sources'),
+        generation: 1,
+        code: 201,
+      },
     ]);
     expect(succeeded(await fleet.cli(['audit', '-A']))).toMatch(
       /grant +AccessGrant\/local\/us-east-1\/one +ok/,
     );
+  });
+
+  it('says who was given a role, and nothing of a previewed deregistration', async () => {
+    await fleet.api('DELETE', '/spaces/one?dryRun=All');
+
+    const { items } = await fleet.api('GET', '/audit');
+
+    expect(items.find(({ name }) => name === 'editors').detail).toBe(
+      `spec.role="Editor", spec.principals=["${CALLERS.Editor}"]`,
+    );
+    expect(items.filter(({ action, name }) => action === 'delete' && name === 'one')).toEqual([]);
+  });
+
+  it('shows a group nothing of an earlier group of its name', async () => {
+    const group = unique('reused');
+    const history = async (who) =>
+      (await as[who].send(`/audit?group=${group}`)).items.map(({ kind }) => kind);
+    await fleet.kubectl(`create namespace ${group}`);
+    await fleet.kubectl(`create secret generic old -n ${group}`);
+    await fleet.kubectl(`delete secret old -n ${group}`);
+    await fleet.kubectl(`delete namespace ${group}`);
+    // Times are in whole seconds.
+    const ended = Math.ceil(Date.now() / 1000) * 1000;
+    await eventually(() => expect(Date.now()).toBeGreaterThan(ended));
+
+    await fleet.kubectl(`create namespace ${group}`);
+    await fleet.kubectl('apply -f -', accessBinding('new', group, 'Viewer', CALLERS.Editor));
+
+    expect([await history('Editor'), await history('FleetAdmin')]).toEqual([
+      ['AccessBinding'],
+      ['AccessBinding', 'Secret', 'Secret'],
+    ]);
   });
 
   it('covers every route that changes anything', () => {

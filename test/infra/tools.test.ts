@@ -3,11 +3,12 @@ import { chmodSync, existsSync, readFileSync } from 'node:fs';
 import { createServer } from 'node:http';
 import { join } from 'node:path';
 import { expect, it } from 'vitest';
+import { enforceTopology } from '../../infra/local/aws/permissions.ts';
 import { loopbackPort } from '../../infra/local/egress.ts';
 import { downloadProgram } from '../../infra/local/micromamba.ts';
 import { listen } from '../../infra/local/serve.ts';
 import { ensureTools } from '../../infra/local/tools.ts';
-import { folderWith, run } from '../support/shared.ts';
+import { folderWith, iam, run } from '../support/shared.ts';
 
 it('keeps a download only if its checksum matches', async () => {
   await using cleanup = new AsyncDisposableStack();
@@ -70,4 +71,21 @@ it.each([
   ['webhook.default.svc:443', undefined],
 ])('lets a local cluster dial %s on port %s', (target, port) => {
   expect(loopbackPort(target)).toBe(port);
+});
+
+it('denies a function a call that the stack does not grant it', () => {
+  const { sessionToken } = iam.issue(
+    'arn:aws:sts::111122223333:assumed-role/spaceport-inspect/inspect',
+  );
+  const call = (action) => {
+    const headers = {
+      'x-amz-security-token': sessionToken,
+      'x-amz-target': `DynamoDB_20120810.${action}`,
+    };
+    return () =>
+      enforceTopology('dynamodb', { method: 'POST', url: '/', headers, body: Buffer.from('{}') });
+  };
+
+  expect(call('GetItem')).not.toThrow();
+  expect(call('PutItem')).toThrow('does not let inspect call');
 });

@@ -1,7 +1,7 @@
 import { afterAll, describe, expect, it } from 'vitest';
 import { KEY_ARN } from '../../infra/local/aws/kms.ts';
+import { Superseded } from '../../lib/reconcile/state.ts';
 import { distributionKind } from '../../lib/resources/distribution.ts';
-import { Superseded } from '../../lib/store/bucket.ts';
 import { Sealer } from '../../lib/store/sealer.ts';
 import { configMap, distribution } from '../support/manifests.ts';
 import { eventually, unique } from '../support/shared.ts';

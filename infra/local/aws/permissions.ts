@@ -1,0 +1,42 @@
+import { type FunctionSpec, functionNames, functions } from '../../topology.ts';
+import { signatureOf } from './iam.ts';
+import { AwsError, type AwsRequest, urlOf } from './protocol.ts';
+
+const S3_ACTIONS: Record<string, string> = {
+  GET: 'GetObject',
+  PUT: 'PutObject',
+  DELETE: 'DeleteObject',
+};
+
+function allows(spec: FunctionSpec, service: string, request: AwsRequest): boolean {
+  const lists = (granted: string[] | undefined, wanted: string | undefined): boolean =>
+    granted?.includes(wanted ?? '') ?? false;
+  const action = String(request.headers['x-amz-target']).split('.')[1];
+  if (service === 'dynamodb')
+    return request.body.includes('"IndexName"')
+      ? spec.readsDueIndex === true
+      : lists(spec.table, action);
+  if (service === 'kms') return lists(spec.key, action);
+  if (service === 'sqs')
+    return lists(spec.sendsTo, JSON.parse(request.body.toString()).QueueUrl.split('/').at(-1));
+  if (service !== 's3') return true;
+  const [, , folder] = urlOf(request).pathname.split('/');
+  if (folder === 'revisions' || folder === 'inventories' || folder === 'reports')
+    return lists(spec[folder], S3_ACTIONS[request.method]);
+  return Boolean(spec.revisions ?? spec.inventories) && request.method === 'GET';
+}
+
+/** Denies a function any call to the registry or the queues that the stack would not grant it. */
+export function enforceTopology(service: string, request: AwsRequest): void {
+  const session = Buffer.from(signatureOf(request).token, 'base64').toString();
+  const name = functionNames.find((candidate) =>
+    session.includes(`assumed-role/spaceport-${candidate}/`),
+  );
+  if (!name || allows(functions[name], service, request)) return;
+  const call = request.headers['x-amz-target'] ?? `${request.method} ${urlOf(request).pathname}`;
+  throw new AwsError(
+    403,
+    'AccessDeniedException',
+    `infra/topology.ts does not let ${name} call ${service} ${call}`,
+  );
+}
