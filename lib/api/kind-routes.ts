@@ -6,10 +6,10 @@ import { getObject, listObjects } from './read.ts';
 import {
   createObject,
   deleteObject,
-  isDryRun,
   patchObject,
   replaceObject,
   roleToWrite,
+  unlessDryRun,
 } from './verbs.ts';
 import { watchObjects } from './watch.ts';
 
@@ -47,10 +47,12 @@ function writeRoutes(kind: Kind): Route[] {
     method,
     path: collectionRoute(kind) + (method === 'POST' ? '' : '/{name}'),
     needs: (call) => ({ role: roleToWrite(kind, call.request), group: call.params.namespace }),
-    audit: (call) =>
-      isDryRun(call.request)
-        ? undefined
-        : { action, kind: kind.kind, group: call.params.namespace, name: call.params.name },
+    audit: unlessDryRun(({ params }) => ({
+      action,
+      kind: kind.kind,
+      group: params.namespace,
+      name: params.name,
+    })),
     handle: (call) => handle(kind, call),
   }));
 }

@@ -44,6 +44,12 @@ function fieldsOf(object: unknown, prefix = ''): Fields {
   return fields;
 }
 
+/** Added, removed or given another value. */
+function changedBetween(before: Fields, after: Fields): string[] {
+  const ids = new Set([...before.keys(), ...after.keys()]);
+  return [...ids].filter((id) => !sameJson(before.get(id), after.get(id)));
+}
+
 function ownersOf(live: Resource | undefined): Owner[] {
   return (live?.metadata.managedFields ?? []).map((entry) => ({
     entry,
@@ -86,8 +92,7 @@ export function ownershipAfterUpdate(
   const [before, after] = [fieldsOf(live), fieldsOf(next)];
   const owners = ownersOf(live);
   const mine = ownerFor(owners, writer, 'Update');
-  for (const id of new Set([...before.keys(), ...after.keys()])) {
-    if (sameJson(before.get(id), after.get(id))) continue;
+  for (const id of changedBetween(before, after)) {
     for (const { fields } of owners) fields.delete(id);
     if (after.has(id)) mine.fields.add(id);
     mine.entry = { ...mine.entry, time: writer.time };
@@ -102,10 +107,7 @@ export function describeChange(
   withValues: boolean,
 ): string {
   const [before, after] = [fieldsOf(live), fieldsOf(next)];
-  const changed = [...new Set([...before.keys(), ...after.keys()])].filter(
-    (id) => !sameJson(before.get(id), after.get(id)),
-  );
-  return changed
+  return changedBetween(before, after)
     .map((id) => {
       const path = pathOf(id).join('.');
       if (!after.has(id)) return `${path} removed`;

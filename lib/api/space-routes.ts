@@ -23,7 +23,7 @@ import {
 import { pageOf, resumeAfter } from './paging.ts';
 import { present } from './rows.ts';
 import { notFound } from './validate.ts';
-import { createFrom, deleteObject, isDryRun } from './verbs.ts';
+import { createFrom, deleteObject, unlessDryRun } from './verbs.ts';
 
 const promotion = clusterRef.extend({
   name: plainName.optional(),
@@ -148,8 +148,7 @@ export const spaceRoutes: Route[] = [
     method: 'POST',
     path: '/spaces',
     needs: fleetAdmin,
-    audit: (call) =>
-      isDryRun(call.request) ? undefined : { action: 'create', kind: spaceKind.kind },
+    audit: unlessDryRun(() => ({ action: 'create', kind: spaceKind.kind })),
     handle: promote,
   },
   { method: 'GET', path: '/spaces/{name}', needs: inGroup('Viewer'), handle: getSpace },
@@ -157,7 +156,7 @@ export const spaceRoutes: Route[] = [
     method: 'DELETE',
     path: '/spaces/{name}',
     needs: fleetAdmin,
-    audit: (call) => (isDryRun(call.request) ? undefined : spaceSubject('delete')(call)),
+    audit: unlessDryRun(spaceSubject('delete')),
     handle: deregister,
   },
 ];

@@ -5,7 +5,14 @@ import { patchTypes } from '../resources/media.ts';
 import { type Resource, timestamp } from '../resources/meta.ts';
 import { Refusal } from '../resources/refusal.ts';
 import { asObject, mediaTypeOf, readBody, readOptionalBody } from './body.ts';
-import { type ApiReply, type ApiRequest, type Call, flag } from './call.ts';
+import {
+  type ApiReply,
+  type ApiRequest,
+  type Call,
+  flag,
+  type Route,
+  type Subject,
+} from './call.ts';
 import { lifecycleOf } from './lifecycle.ts';
 import { ownershipAfterUpdate, serverSideApply, type Writer } from './managed-fields.ts';
 import { applyJsonPatch, mergePatch } from './patch.ts';
@@ -25,7 +32,7 @@ function deleteOptionsOf(request: ApiRequest): JsonObject {
   return request.method === 'DELETE' ? asObject(readOptionalBody(request)) : {};
 }
 
-export function isDryRun(request: ApiRequest): boolean {
+function isDryRun(request: ApiRequest): boolean {
   const values = [
     ...request.query.getAll('dryRun'),
     ...[deleteOptionsOf(request).dryRun ?? []].flat(),
@@ -33,6 +40,11 @@ export function isDryRun(request: ApiRequest): boolean {
   if (values.some((value) => value !== 'All'))
     throw new Refusal('BadRequest', 'dryRun can only be "All"');
   return values.length > 0;
+}
+
+/** For routes that honour `dryRun`. On any other it would let a real change go unrecorded. */
+export function unlessDryRun(subjectOf: (call: Call) => Subject): Route['audit'] {
+  return (call) => (isDryRun(call.request) ? undefined : subjectOf(call));
 }
 
 /** The least role that the request could need. Whether a patch creates is known only later. */

@@ -116,9 +116,7 @@ async function create(
   const stored = await (lifecycle.create?.(fleet, resource) ??
     fleet.store.resources.create(kind, resource, { due }));
   if (stored) await followUp(fleet, kind, stored.resource, undefined);
-  return (
-    stored && (kind.outline ? answerWith(kind, stored, resource) : present(kind, stored.resource))
-  );
+  return stored && answerWith(kind, stored, resource);
 }
 
 /** The stored object with the manifests that were just written, which saves reading them back. */
@@ -127,6 +125,7 @@ function answerWith(
   { resource: stored }: Stored<Resource>,
   written: Resource,
 ): Resource {
+  if (!kind.outline) return present(kind, stored);
   const metadata = { ...stored.metadata, annotations: written.metadata.annotations };
   return present(kind, withContent({ ...stored, metadata }, contentOf(written)));
 }

@@ -1,6 +1,5 @@
 import { type PassOptions, runPass } from '../reconcile/pass.ts';
-import type { Progress, Source } from '../reconcile/state.ts';
-import { Superseded } from '../reconcile/state.ts';
+import { type Progress, type Source, Superseded } from '../reconcile/state.ts';
 import type { JobState } from '../resources/binding.ts';
 import { spaceKind, splitSpaceKey } from '../resources/space.ts';
 import type { Turn } from '../store/leases.ts';

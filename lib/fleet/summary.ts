@@ -45,9 +45,8 @@ function verdictOnFinished(
   selected: number,
   spaces: ReadonlyMap<string, Space>,
 ): Verdict {
-  const unknown =
-    distribution.spec.controlPlaneSelector?.names?.filter((name) => !spaces.has(name)) ?? [];
   const { controlPlaneSelector: selector = {} } = distribution.spec;
+  const unknown = selector.names?.filter((name) => !spaces.has(name)) ?? [];
   const torn = [...spaces.values()].filter(
     (space) => isTornDown(space, distribution.metadata.name) && selects(selector, space.metadata),
   );
