@@ -1,12 +1,17 @@
+import { tmpdir } from 'node:os';
 import { applySpace } from '../lib/fleet/apply.ts';
+import { Helm } from '../lib/helm/program.ts';
 import { messages } from '../lib/store/queues.ts';
 import { connector } from './shared/cloud.ts';
 import { consumer } from './shared/consumer.ts';
 import { fleet } from './shared/runtime.ts';
+import { readApplySettings } from './shared/settings.ts';
 
 /** Enough for the slowest object's requests, and then for recording where the pass got to. */
 const RESERVE_MS = 120_000;
 
+const helm = new Helm(readApplySettings().SPACEPORT_HELM, tmpdir());
+
 export const handler = consumer(messages.apply, RESERVE_MS, ({ key }, hasTime) =>
-  applySpace(fleet, connector, key, hasTime),
+  applySpace(fleet, { connector, helm }, key, hasTime),
 );

@@ -72,6 +72,7 @@ export class Registry extends Construct {
       ['s3', spec.revisions, this.bucket.arnForObjects(`${folders.revisions}/*`)],
       ['s3', spec.inventories, this.bucket.arnForObjects(`${folders.inventories}/*`)],
       ['s3', spec.reports, this.bucket.arnForObjects(`${folders.reports}/*`)],
+      ['s3', spec.charts, this.bucket.arnForObjects(`${folders.charts}/*`)],
       // Readers need it too: without it, S3 reports a missing object as access denied.
       ['s3', (spec.revisions ?? spec.inventories) && ['ListBucket'], this.bucket.bucketArn],
       ['kms', spec.key, this.key.keyArn],

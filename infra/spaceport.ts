@@ -7,6 +7,7 @@ import { SqsEventSource } from 'aws-cdk-lib/aws-lambda-event-sources';
 import { CfnSchedule } from 'aws-cdk-lib/aws-scheduler';
 import type { ITopic } from 'aws-cdk-lib/aws-sns';
 import { Construct } from 'constructs';
+import { allFeatures } from '../lib/resources/kind.ts';
 import { principalOf } from '../lib/resources/principal.ts';
 import { DEFAULT_RATES } from '../lib/resources/reports.ts';
 import type { QueueName } from '../lib/store/queues.ts';
@@ -31,7 +32,7 @@ import {
   type Wiring,
 } from './topology.ts';
 import { WorkQueue } from './work-queue.ts';
-import { type Network, Worker } from './worker.ts';
+import { HELM_IN_LAYER, type Network, Worker } from './worker.ts';
 
 export interface SpaceportProps {
   /** ARNs of the IAM roles and users who may do everything, on every registered cluster. */
@@ -39,7 +40,9 @@ export interface SpaceportProps {
   /** Needed for clusters with private endpoints. The subnets must also reach AWS's APIs. */
   network?: Network;
   /** A kind that is off can be read and deleted but not written. @default all on */
-  features?: { distributions?: boolean };
+  features?: { distributions?: boolean; services?: boolean };
+  /** Let group admins name chart repositories at private addresses, as in the VPC. @default false */
+  privateChartRepositories?: boolean;
   /** Check each space for drift every this many minutes. @default 5 */
   driftCheckMinutes?: number;
   /** The roles that cloud accounts may name. Wildcards work. @default any role that trusts Spaceport */
@@ -114,7 +117,9 @@ export class Spaceport extends Construct {
       bucketName: registry.bucket.bucketName,
       keyId: registry.key.keyArn,
       queueUrls: eachOf(queueNames, (name) => queues[name].queue.queueUrl),
-      features: props.features?.distributions === false ? [] : ['distributions'],
+      features: allFeatures.filter((feature) => props.features?.[feature] !== false),
+      helm: HELM_IN_LAYER,
+      chartNetworks: props.privateChartRepositories ? ['private'] : [],
       tickSeconds: TICK_SECONDS,
       discoverEvery: DISCOVER_EVERY,
       driftEvery: props.driftCheckMinutes ?? DRIFT_EVERY,

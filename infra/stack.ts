@@ -19,7 +19,10 @@ const settings = z.strictObject({
       securityGroupIds: ids('sg-').optional(),
     })
     .optional(),
-  features: z.strictObject({ distributions: z.boolean().optional() }).optional(),
+  features: z
+    .strictObject({ distributions: z.boolean().optional(), services: z.boolean().optional() })
+    .optional(),
+  privateChartRepositories: z.boolean().optional(),
   driftCheckMinutes: z.int().min(1).optional(),
   cloudRoleArns: ids('arn:').optional(),
   throttle: z

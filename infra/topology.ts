@@ -1,3 +1,4 @@
+import type { ChartNetwork } from '../lib/charts/address-rule.ts';
 import type { Feature } from '../lib/resources/kind.ts';
 import type { Rates } from '../lib/resources/reports.ts';
 import type { QueueName } from '../lib/store/queues.ts';
@@ -14,12 +15,16 @@ export interface FunctionSpec {
   memoryMb: number;
   /** Assumes the identity role, and joins the VPC. */
   facesClusters?: true;
+  /** Dials chart repositories and ECR, and so joins the VPC too. It can reach no cluster's credentials. */
+  facesCharts?: true;
+  runsHelm?: true;
   sendsTo: QueueName[];
   table: TableAction[];
   readsDueIndex?: true;
   revisions?: FolderAction[];
   inventories?: FolderAction[];
   reports?: FolderAction[];
+  charts?: FolderAction[];
   key?: ('GenerateDataKey' | 'Decrypt')[];
 }
 
@@ -28,7 +33,7 @@ export const functions: Record<FunctionName, FunctionSpec> = {
     description: 'Authenticates, validates and stores what callers send',
     timeoutSeconds: 29,
     memoryMb: 1769,
-    sendsTo: ['plan', 'apply', 'probe'],
+    sendsTo: ['plan', 'apply', 'probe', 'resolve'],
     table: ['GetItem', 'BatchGetItem', 'Query', 'PutItem', 'UpdateItem', 'DeleteItem'],
     revisions: ['GetObject', 'PutObject'],
     inventories: ['GetObject'],
@@ -39,7 +44,7 @@ export const functions: Record<FunctionName, FunctionSpec> = {
     description: 'Queues probes, and revives work whose message or worker was lost',
     timeoutSeconds: 55,
     memoryMb: 512,
-    sendsTo: ['plan', 'apply', 'probe'],
+    sendsTo: ['plan', 'apply', 'probe', 'resolve'],
     table: ['Query'],
     readsDueIndex: true,
   },
@@ -58,20 +63,34 @@ export const functions: Record<FunctionName, FunctionSpec> = {
     timeoutSeconds: 300,
     memoryMb: 1024,
     sendsTo: ['plan', 'apply'],
-    table: ['Query', 'PutItem', 'UpdateItem', 'DeleteItem'],
+    table: ['GetItem', 'Query', 'PutItem', 'UpdateItem', 'DeleteItem'],
     revisions: ['DeleteObject'],
     inventories: ['DeleteObject'],
   },
   apply: {
     description: 'Does all that is due on one space',
     timeoutSeconds: 900,
-    memoryMb: 1024,
+    // For a batch of five spaces, each with a Helm process.
+    memoryMb: 2048,
     facesClusters: true,
+    runsHelm: true,
     sendsTo: ['plan', 'apply'],
     table: ['GetItem', 'BatchGetItem', 'Query', 'PutItem', 'UpdateItem', 'DeleteItem'],
     revisions: ['GetObject'],
     inventories: ['GetObject', 'PutObject', 'DeleteObject'],
+    charts: ['GetObject'],
     key: ['Decrypt'],
+  },
+  resolve: {
+    description: 'Fetches charts, and pins what services refer to',
+    timeoutSeconds: 600,
+    memoryMb: 1769,
+    facesCharts: true,
+    sendsTo: ['plan', 'apply', 'resolve'],
+    table: ['GetItem', 'Query', 'PutItem', 'UpdateItem', 'DeleteItem'],
+    revisions: ['GetObject', 'PutObject'],
+    charts: ['PutObject'],
+    key: ['GenerateDataKey', 'Decrypt'],
   },
   inspect: {
     description: "Answers the API's questions about cloud accounts and clusters",
@@ -93,6 +112,7 @@ export const queues: Record<QueueName, QueueSpec> = {
   probe: { batchSize: 1, maxConcurrency: 100 },
   plan: { batchSize: 10, maxConcurrency: 20 },
   apply: { batchSize: 5, maxConcurrency: 200 },
+  resolve: { batchSize: 1, maxConcurrency: 50 },
 };
 
 export const functionNames = Object.keys(functions) as FunctionName[];
@@ -125,6 +145,9 @@ export interface Wiring {
   tickSeconds: number;
   driftEvery: number;
   discoverEvery: number;
+  /** The path of the Helm binary. */
+  helm: string;
+  chartNetworks: ChartNetwork[];
 }
 
 export function environmentOf(name: FunctionName, wiring: Wiring): Record<string, string> {
@@ -141,6 +164,10 @@ export function environmentOf(name: FunctionName, wiring: Wiring): Record<string
     SPACEPORT_DRIFT_EVERY: String(wiring.driftEvery),
     SPACEPORT_DISCOVER_EVERY: String(wiring.discoverEvery),
     ...Object.fromEntries(urls),
+    ...(functions[name].runsHelm && { SPACEPORT_HELM: wiring.helm }),
+    ...(functions[name].facesCharts && {
+      SPACEPORT_CHART_NETWORKS: wiring.chartNetworks.join(','),
+    }),
   };
 }
 

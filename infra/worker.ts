@@ -1,5 +1,6 @@
 import { dirname } from 'node:path';
-import { Duration, RemovalPolicy, Validations } from 'aws-cdk-lib';
+import { KubectlV35Layer } from '@aws-cdk/lambda-layer-kubectl-v35';
+import { Aws, Duration, RemovalPolicy, Validations } from 'aws-cdk-lib';
 import type { ISecurityGroup, IVpc, SubnetSelection } from 'aws-cdk-lib/aws-ec2';
 import { Effect, PolicyStatement, Role, ServicePrincipal } from 'aws-cdk-lib/aws-iam';
 import {
@@ -14,7 +15,7 @@ import { Construct } from 'constructs';
 import { bundlePath } from './bundle.ts';
 import { type FunctionName, functions } from './topology.ts';
 
-/** Where the functions that face clusters run, for clusters with private endpoints. */
+/** Where the functions that dial out run, for clusters and chart repositories at private addresses. */
 export interface Network {
   vpc: IVpc;
   /** @default the VPC's private subnets */
@@ -30,6 +31,9 @@ export interface WorkerProps {
   statements: PolicyStatement[];
   network: Network | undefined;
 }
+
+/** Where the kubectl layer has it. */
+export const HELM_IN_LAYER = '/opt/helm/helm';
 
 const NETWORK_ACTIONS = [
   'CreateNetworkInterface',
@@ -59,7 +63,7 @@ export class Worker extends Construct {
     super(scope, id);
     const { name, bundles, environment, statements } = props;
     const spec = functions[name];
-    const network = spec.facesClusters && props.network;
+    const network = (spec.facesClusters ?? spec.facesCharts) && props.network;
 
     const logGroup = new LogGroup(this, 'Logs', {
       retention: RetentionDays.THREE_MONTHS,
@@ -81,6 +85,7 @@ export class Worker extends Construct {
       role: this.role,
       logGroup,
       environment,
+      layers: spec.runsHelm && [new KubectlV35Layer(this, 'Helm')],
       // Lambda would take backoffs and continuations for a runaway loop, and drop them.
       recursiveLoop: spec.sendsTo.some((queue) => queue === name) ? RecursiveLoop.ALLOW : undefined,
       ...network,
@@ -91,11 +96,32 @@ export class Worker extends Construct {
       reason:
         'Node 24 is the runtime that Spaceport is tested on, and Lambda supports it until April 2028.',
     });
+    if (spec.facesCharts) this.#allowEcr();
     if (network) {
       Validations.of(this.role).acknowledge({
         id: 'AwsSolutions-IAM5[Resource::*]',
         reason:
           "Lambda's network interface actions take no narrower resource. The function's own code is denied them.",
+      });
+    }
+  }
+
+  /** Which group may pull from which repository is for the function to decide. */
+  #allowEcr(): void {
+    this.role.addToPolicy(
+      new PolicyStatement({ actions: ['ecr:GetAuthorizationToken'], resources: ['*'] }),
+    );
+    this.role.addToPolicy(
+      new PolicyStatement({
+        actions: ['ecr:BatchGetImage', 'ecr:GetDownloadUrlForLayer', 'ecr:ListImages'],
+        resources: [`arn:${Aws.PARTITION}:ecr:*:*:repository/*`],
+      }),
+    );
+    for (const resource of ['*', 'arn:<AWS::Partition>:ecr:*:*:repository/*']) {
+      Validations.of(this.role).acknowledge({
+        id: `AwsSolutions-IAM5[Resource::${resource}]`,
+        reason:
+          'A token has no resource to name, and fleet admins allow repositories to groups after deployment. Access is read-only.',
       });
     }
   }

@@ -14,6 +14,8 @@ interface Schema {
   required?: string[];
   properties?: Record<string, Schema>;
   items?: Schema;
+  /** Its fields are described elsewhere. */
+  'x-spaceport-same-as'?: string;
 }
 
 function typeOf(schema: Schema): string {
@@ -37,6 +39,7 @@ function rows(
         `Default: \`${field.default}\`.`,
     ];
     const row = `| \`${path}\` | ${typeOf(field)} | ${notes.filter(Boolean).join(' ')} |`;
+    if (field['x-spaceport-same-as']) return [row];
     return [row, ...rows(field.items ?? field, `${path}${field.items ? '[]' : ''}.`, writable)];
   });
 }
@@ -44,6 +47,7 @@ function rows(
 function section(kind: Kind): string {
   const facts = [
     `\`${apiVersionOf(kind)}\``,
+    ...(kind.olderVersions ?? []).map((version) => `also \`${version}\``),
     kind.namespaced ? 'in a group' : 'fleet-wide',
     kind.readOnly && 'read-only',
     kind.shortNames && `short name \`${kind.shortNames.join()}\``,

@@ -6,9 +6,19 @@ import { root } from './support/shared.ts';
 
 /** A folder may import from those before it. */
 const ORDER = [
-  ...['resources', 'kube', 'reconcile', 'store', 'clouds', 'fleet', 'api', 'client', 'cli'].map(
-    (name) => `lib/${name}`,
-  ),
+  ...[
+    'resources',
+    'kube',
+    'charts',
+    'helm',
+    'reconcile',
+    'store',
+    'clouds',
+    'fleet',
+    'api',
+    'client',
+    'cli',
+  ].map((name) => `lib/${name}`),
   'functions',
   'infra',
   'bin',
@@ -26,7 +36,7 @@ function faultsIn(path, source) {
     const broken =
       ORDER.indexOf(to) > ORDER.indexOf(from) ||
       (to === 'lib/cli' && from !== 'lib/cli' && from !== 'bin') ||
-      (/^lib\/(resources|kube|reconcile|client|cli)$/.test(from) &&
+      (/^lib\/(resources|kube|charts|helm|reconcile|client|cli)$/.test(from) &&
         /^(@aws-|@smithy|aws-)/.test(specifier)) ||
       (from === 'lib/resources' && specifier.startsWith('node:'));
     return broken ? [`${path} imports ${specifier}`] : [];

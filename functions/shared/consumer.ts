@@ -11,10 +11,10 @@ import { fleet, lambda } from './runtime.ts';
 export function consumer<Message>(
   schema: z.ZodType<Message>,
   reserveMs: number,
-  handle: (message: Message, hasTime: () => boolean) => Promise<void>,
+  handle: (message: Message, hasTime: (forMs?: number) => boolean) => Promise<void>,
 ): MiddyfiedHandler<SQSEvent, SQSBatchResponse> {
   return lambda((event: SQSEvent, context) => {
-    const hasTime = (): boolean => context.getRemainingTimeInMillis() > reserveMs;
+    const hasTime = (forMs = 0): boolean => context.getRemainingTimeInMillis() > reserveMs + forMs;
     const run = async (body: string): Promise<void> => {
       try {
         await handle(schema.parse(JSON.parse(body)), hasTime);

@@ -36,6 +36,7 @@ export const fleet: Fleet = {
       plan: settings.SPACEPORT_PLAN_QUEUE,
       apply: settings.SPACEPORT_APPLY_QUEUE,
       probe: settings.SPACEPORT_PROBE_QUEUE,
+      resolve: settings.SPACEPORT_RESOLVE_QUEUE,
     },
   }),
   timing: timingFor(settings.SPACEPORT_TICK_SECONDS),

@@ -1,4 +1,6 @@
 import * as z from 'zod';
+import { chartNetworks } from '../../lib/charts/address-rule.ts';
+import { allFeatures } from '../../lib/resources/kind.ts';
 import { causesOf, describeCauses } from '../../lib/resources/schema.ts';
 
 const list = z.string().transform((text) =>
@@ -22,7 +24,8 @@ const schema = z.object({
   SPACEPORT_PLAN_QUEUE: z.string().optional(),
   SPACEPORT_APPLY_QUEUE: z.string().optional(),
   SPACEPORT_PROBE_QUEUE: z.string().optional(),
-  SPACEPORT_FEATURES: list.pipe(z.array(z.enum(['distributions']))),
+  SPACEPORT_RESOLVE_QUEUE: z.string().optional(),
+  SPACEPORT_FEATURES: list.pipe(z.array(z.enum(allFeatures))),
   SPACEPORT_TICK_SECONDS: z.coerce.number().positive(),
   SPACEPORT_DISCOVER_EVERY: z.coerce.number().int().positive(),
   SPACEPORT_DRIFT_EVERY: z.coerce.number().int().positive(),
@@ -51,6 +54,12 @@ const cloudSchema = z.object({
     .optional(),
 });
 
+const applySchema = z.object({ SPACEPORT_HELM: z.string() });
+
+const resolveSchema = z.object({
+  SPACEPORT_CHART_NETWORKS: list.pipe(z.array(z.enum(chartNetworks))),
+});
+
 export type Settings = z.infer<typeof schema>;
 
 function read<T>(from: z.ZodType<T>): T {
@@ -70,4 +79,12 @@ export function readApiSettings(): z.infer<typeof apiSchema> {
 
 export function readCloudSettings(): z.infer<typeof cloudSchema> {
   return read(cloudSchema);
+}
+
+export function readApplySettings(): z.infer<typeof applySchema> {
+  return read(applySchema);
+}
+
+export function readResolveSettings(): z.infer<typeof resolveSchema> {
+  return read(resolveSchema);
 }

@@ -57,6 +57,13 @@ export class LocalFunction {
     return JSON.parse(await outcome.promise.finally(() => this.#pending.delete(id)));
   }
 
+  /** As Lambda does in time: the next invocation is a cold start. */
+  async recycle(): Promise<void> {
+    while (this.#pending.size > 0)
+      await Promise.allSettled([...this.#pending.values()].map(({ promise }) => promise));
+    await this.#thread?.terminate();
+  }
+
   async stop(): Promise<void> {
     this.#stopped = true;
     await this.#thread?.terminate();

@@ -3,7 +3,7 @@ import type { AzureEndpoints } from '../../lib/clouds/aks.ts';
 import { type AwsCredentials, mintToken } from '../../lib/clouds/eks-token.ts';
 import type { GoogleEndpoints } from '../../lib/clouds/gke.ts';
 import type { ConnectionOptions } from '../../lib/kube/connection.ts';
-import type { Feature } from '../../lib/resources/kind.ts';
+import { allFeatures, type Feature } from '../../lib/resources/kind.ts';
 import { DEFAULT_RATES } from '../../lib/resources/reports.ts';
 import { modulePath } from '../layout.ts';
 import {
@@ -38,6 +38,9 @@ export interface InstallationOptions {
   iam: Iam;
   bundles: string;
   logDir: string;
+  /** The Helm binary, and where it may make its folders. */
+  helm: string;
+  scratch: string;
   tickSeconds: number;
   driftEvery: number;
   discoverEvery?: number;
@@ -62,7 +65,15 @@ export async function startInstallation(
   options: InstallationOptions,
   cleanup: Cleanup,
 ): Promise<Installation> {
-  const { iam, bundles, logDir, tickSeconds, driftEvery, features = ['distributions'] } = options;
+  const {
+    iam,
+    bundles,
+    logDir,
+    tickSeconds,
+    driftEvery,
+    helm,
+    features = [...allFeatures],
+  } = options;
   const id = `spaceport-${randomUUID()}`;
   const adminCredentials = iam.issue(ADMIN);
   const aws = await startAws(iam, cleanup);
@@ -71,6 +82,8 @@ export async function startInstallation(
   const wiring: Wiring = {
     ...resources,
     features,
+    helm,
+    chartNetworks: ['loopback'],
     tickSeconds,
     driftEvery,
     discoverEvery: options.discoverEvery ?? DISCOVER_EVERY,
@@ -90,6 +103,7 @@ export async function startInstallation(
   const functions = eachOf(functionNames, (name) => {
     const credentials = iam.issue(`arn:aws:sts::${ACCOUNT}:assumed-role/spaceport-${name}/${name}`);
     const env = {
+      TMPDIR: options.scratch,
       AWS_REGION: REGION,
       AWS_ENDPOINT_URL: aws.endpoint,
       AWS_EC2_METADATA_DISABLED: 'true',

@@ -1,28 +1,24 @@
 import { existsSync } from 'node:fs';
 import { mkdir, readFile, rm, writeFile } from 'node:fs/promises';
-import { join, resolve } from 'node:path';
+import { dirname, join, resolve } from 'node:path';
 import { Client } from '../../lib/client/client.ts';
 import type { Environment } from '../../lib/client/kubeconfig.ts';
-import { awaitActive, awaitRollout } from '../../lib/client/wait.ts';
-import { distributionKind } from '../../lib/resources/distribution.ts';
-import { parseDocuments } from '../../lib/resources/documents.ts';
-import { LAST_APPLIED, type Resource } from '../../lib/resources/meta.ts';
+import { awaitActive } from '../../lib/client/wait.ts';
 import { messageOf } from '../../lib/resources/refusal.ts';
 import { bundleFunctions } from '../bundle.ts';
-import { EXAMPLES } from '../layout.ts';
 import { attachClusters } from './attach.ts';
 import { Iam, REGION } from './aws/iam.ts';
 import { eksTokens } from './cluster-auth.ts';
 import { type LocalCluster, startClusters } from './clusters.ts';
+import { offerExampleCharts, rollOutExample } from './example.ts';
 import { type Installation, startInstallation } from './installation.ts';
 import { kubeconfigOf } from './kubeconfig.ts';
 import { holdLock } from './lock.ts';
 import { connectAccount, LOCAL_ACCOUNT } from './onboard.ts';
 import type { Cleanup } from './serve.ts';
 import { untilStopped } from './stop.ts';
-import { ensureTools, KUBERNETES } from './tools.ts';
+import { ensureTools, HELM, KUBERNETES } from './tools.ts';
 
-const EXAMPLE = join(EXAMPLES, 'baseline.yaml');
 const PATIENCE_MS = 180_000;
 const GENERATED = '# Written by a local run of Spaceport, and good only while that lasts.\n';
 const ATTACH_INSTEAD =
@@ -107,35 +103,12 @@ async function register(
   );
 }
 
-async function rollOutExample(client: Client, { out }: Console): Promise<void> {
-  out('Rolling out examples/baseline.yaml');
-  const [example] = parseDocuments(await readFile(EXAMPLE));
-  const resource = example?.value as Resource;
-  // As `kubectl apply` would, so that applying an edited copy draws no warning and no conflict.
-  const metadata = {
-    ...resource.metadata,
-    annotations: { [LAST_APPLIED]: JSON.stringify(resource) },
-  };
-  const distribution = await client.create(
-    distributionKind,
-    { ...resource, metadata },
-    'kubectl-client-side-apply',
-  );
-  const { provisioned } = await awaitRollout(
-    client,
-    distribution,
-    PATIENCE_MS,
-    ({ space, state, message }) => out(`  ${space}: ${state}${message ? `: ${message}` : ''}`),
-  );
-  out(`${distribution.metadata.name} is Ready on ${provisioned} spaces`);
-}
-
-function nextSteps(kubeconfig: string, bin: string | undefined): string {
+function nextSteps(kubeconfig: string, bins: string[]): string {
   const quoted = (path: string): string =>
     /^[\w/.-]+$/.test(path) ? path : `'${path.replaceAll("'", `'\\''`)}'`;
   const lines = [
     `export KUBECONFIG=${quoted(kubeconfig)}`,
-    ...(bin ? [`export PATH="$PATH":${quoted(bin)}   # if you have no kubectl`] : []),
+    `export PATH="$PATH":${bins.map(quoted).join(':')}   # if you lack kubectl or helm`,
     'kubectl get spaces,resourcedistributions',
   ];
   return `\nIn another shell:\n${lines.map((line) => `  ${line}\n`).join('')}\nCtrl-C stops everything.`;
@@ -175,10 +148,22 @@ async function start(
     cleanup,
     signal,
   });
+  const helm = join(
+    await ensureTools(HELM, { env: console.env, say: console.err, signal }),
+    'helm',
+  );
   const bundles = join(stateDir, 'functions');
   bundleFunctions(bundles);
   const installation = await startInstallation(
-    { iam, bundles, logDir, tickSeconds: options.tick, driftEvery: options.driftEvery },
+    {
+      iam,
+      bundles,
+      logDir,
+      helm,
+      scratch: stateDir,
+      tickSeconds: options.tick,
+      driftEvery: options.driftEvery,
+    },
     cleanup,
   );
   await writeFile(
@@ -190,10 +175,11 @@ async function start(
   const client = new Client(installation.access);
   cleanup.defer(() => client.close());
   await register(client, installation, clusters);
+  await offerExampleCharts(client, cleanup);
   console.out('Spaceport is ready');
 
-  if (!options.empty && clusters.length > 0) await rollOutExample(client, console);
-  if (!options.once) console.out(nextSteps(kubeconfig, bin));
+  if (!options.empty && clusters.length > 0) await rollOutExample(client, PATIENCE_MS, console.out);
+  if (!options.once) console.out(nextSteps(kubeconfig, [...(bin ? [bin] : []), dirname(helm)]));
 }
 
 /** Runs until it is told to stop, or with `once` until the example has rolled out. */

@@ -22,6 +22,13 @@ export const KUBERNETES: Toolset = {
   programs: ['kube-apiserver', 'kube-controller-manager', 'kubectl', 'etcd'],
 };
 
+/** Apart from the rest, since a run on attached clusters needs it too. */
+export const HELM: Toolset = {
+  name: 'helm',
+  packages: ['kubernetes-helm=4.2'],
+  programs: ['helm'],
+};
+
 export interface Setup {
   env: Environment;
   say(line: string): void;

@@ -1,5 +1,5 @@
 import type { Kind } from '../resources/kind.ts';
-import { groupVersionPath, kinds } from '../resources/kinds.ts';
+import { groupVersionPath, servedKinds } from '../resources/kinds.ts';
 import { apiVersionOf } from '../resources/manifest.ts';
 import type { ApiReply, Route } from './call.ts';
 import { openApiFor } from './openapi.ts';
@@ -50,11 +50,11 @@ function fixed(path: string, body: () => object): Route {
 export function discoveryRoutes(): Route[] {
   const groups = [
     ...Map.groupBy(
-      kinds.filter(({ group }) => group),
+      servedKinds.filter(({ group }) => group),
       ({ group }) => group,
     ),
   ];
-  const versions = [...Map.groupBy(kinds, groupVersionPath)];
+  const versions = [...Map.groupBy(servedKinds, groupVersionPath)];
   return [
     fixed('/version', () => VERSION),
     fixed('/api', () => ({ kind: 'APIVersions', versions: ['v1'] })),

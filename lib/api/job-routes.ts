@@ -8,6 +8,7 @@ import { pageOf, resumeAfter } from './paging.ts';
 
 const filters = z.object({
   group: plainName.optional(),
+  kind: z.string().optional(),
   source: dottedName.optional(),
   space: plainName.optional(),
   state: jobState.optional(),
@@ -18,14 +19,14 @@ async function* matchingJobs({
   caller,
   request: { query },
 }: Call): AsyncGenerator<{ cursor: string; job: Job }> {
-  const { group, source, space, state } = checked(filters, Object.fromEntries(query));
+  const { group, kind, source, space, state } = checked(filters, Object.fromEntries(query));
   for await (const deployment of scanDeployments(fleet, {
     group,
     source,
     after: resumeAfter(query),
   })) {
     const job = jobOf(deployment);
-    if (!caller.has('Viewer', job.group)) continue;
+    if (!caller.has('Viewer', job.group) || (kind && kind !== job.source.kind)) continue;
     if ((space ?? job.space) === job.space && (state ?? job.state) === job.state) {
       yield { cursor: cursorOf(deployment), job };
     }

@@ -1,24 +1,30 @@
 import { randomUUID } from 'node:crypto';
 import { noteSpaceWritten } from '../fleet/arrival.ts';
-import { applyTask, type Fleet, hint, planTask } from '../fleet/fleet.ts';
+import { applyTask, type Fleet, planTask } from '../fleet/fleet.ts';
 import { admit, deregister, promote } from '../fleet/registration.ts';
 import { type CloudAccount, cloudAccountKind } from '../resources/cloud-account.ts';
 import { configMapKind, secretKind } from '../resources/config.ts';
 import { distributionKind } from '../resources/distribution.ts';
 import { environmentKind } from '../resources/environment.ts';
+import { helmRepositoryKind } from '../resources/helm-repository.ts';
 import type { Kind } from '../resources/kind.ts';
 import { kinds } from '../resources/kinds.ts';
 import { limits } from '../resources/limits.ts';
-import { DEFAULT_GROUP, groupOf, type Resource, timestamp, uidOf } from '../resources/meta.ts';
+import { DEFAULT_GROUP, type Resource, uidOf } from '../resources/meta.ts';
 import { namespaceKind } from '../resources/namespace.ts';
 import { accessLeft } from '../resources/onboarding.ts';
 import { Refusal } from '../resources/refusal.ts';
+import { clusterDeploymentKind, multiClusterServiceKind } from '../resources/service-owner.ts';
+import { serviceTemplateKind } from '../resources/service-template.ts';
 import { type Space, spaceKey, spaceKind } from '../resources/space.ts';
+import { templateChainKind } from '../resources/template-chain.ts';
 import type { Task } from '../store/due.ts';
 import type { Stored } from '../store/resources.ts';
 import type { Call } from './call.ts';
+import { markDeleting } from './deletion.ts';
 import { environmentLifecycle } from './environment-lifecycle.ts';
-import { hasRoom } from './quota.ts';
+import { admitSource, hasRoom } from './quota.ts';
+import { ownerLifecycle, referencedLifecycle, templateLifecycle } from './service-lifecycle.ts';
 
 /** What a kind does beyond being stored. Steps that write return nothing if they lost a race. */
 export interface Lifecycle<T extends Resource = Resource> {
@@ -40,6 +46,8 @@ export interface Lifecycle<T extends Resource = Resource> {
 }
 
 const group: Lifecycle = {
+  // Its annotations say what it may pull.
+  task: ({ metadata }) => ({ queue: 'resolve', key: metadata.name }),
   async allowDeletion({ store }, { metadata: { name } }) {
     if (name === DEFAULT_GROUP)
       throw new Refusal('Forbidden', 'the default group cannot be deleted');
@@ -79,7 +87,7 @@ const cloudAccount: Lifecycle<CloudAccount> = {
 const space: Lifecycle<Space> = {
   async admit({ fleet }, resource) {
     const admitted = await admit(fleet, resource);
-    if (await hasRoom(fleet, spaceKind, undefined, limits.spaces)) return admitted;
+    if (await hasRoom(fleet, [spaceKind], undefined, limits.spaces)) return admitted;
     throw new Refusal(
       'Forbidden',
       `an installation holds at most ${limits.spaces} spaces; deploy a second one`,
@@ -97,33 +105,10 @@ const space: Lifecycle<Space> = {
   remove: deregister,
 };
 
-const source: Lifecycle = {
-  async admit({ fleet }, resource) {
-    if (await hasRoom(fleet, distributionKind, groupOf(resource), limits.sourcesPerGroup))
-      return resource;
-    throw new Refusal(
-      'Forbidden',
-      `a group holds at most ${limits.sourcesPerGroup} distributions; merge some, or use another group`,
-    );
-  },
+const distribution: Lifecycle = {
+  admit: admitSource,
   task: planTask,
-  /** Only marks it. The planner removes it once every space has done its part. */
-  async remove(fleet, stored) {
-    if (stored.resource.metadata.deletionTimestamp) return stored.resource;
-    const task = planTask(stored.resource);
-    const marked = await fleet.store.resources.markDeleting(stored, timestamp(Date.now()), task);
-    if (marked) await hint(fleet, task);
-    return marked?.resource;
-  },
-};
-
-const values: Lifecycle = {
-  async remove({ store }, stored) {
-    if (!(await store.resources.remove(stored))) return undefined;
-    // The planner purges what is stored under any UID that it is given and does not know.
-    await store.leases.request(planTask(stored.resource), [uidOf(stored.resource)]);
-    return stored.resource;
-  },
+  remove: (fleet, stored) => markDeleting(fleet, stored, planTask(stored.resource)),
 };
 
 const lifecycles = new Map<Kind, Lifecycle>([
@@ -131,11 +116,17 @@ const lifecycles = new Map<Kind, Lifecycle>([
   [cloudAccountKind, cloudAccount],
   [spaceKind, space],
   [environmentKind, environmentLifecycle],
-  [secretKind, values],
-  [configMapKind, values],
-  [distributionKind, source],
+  [distributionKind, distribution],
+  [secretKind, referencedLifecycle],
+  [configMapKind, referencedLifecycle],
+  [helmRepositoryKind, referencedLifecycle],
+  [templateChainKind, referencedLifecycle],
+  [serviceTemplateKind, templateLifecycle],
+  [clusterDeploymentKind, ownerLifecycle],
+  [multiClusterServiceKind, ownerLifecycle],
 ]);
 
-export function lifecycleOf(kind: Kind): Lifecycle {
-  return lifecycles.get(kind) ?? {};
+/** By name, since each version of a kind has a row of its own. */
+export function lifecycleOf({ kind }: Kind): Lifecycle {
+  return [...lifecycles].find(([known]) => known.kind === kind)?.[1] ?? {};
 }

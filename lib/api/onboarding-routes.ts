@@ -1,11 +1,13 @@
 import * as z from 'zod';
+import { objectsOf, removalsOf } from '../fleet/contents.ts';
 import type { Usage } from '../fleet/doctor.ts';
 import type { Fleet } from '../fleet/fleet.ts';
-import { listSources, removalsOf, render, sourceOn } from '../fleet/sources.ts';
+import { listSources, sourceOn } from '../fleet/sources.ts';
 import { type Demand, leastPrivilege, verbsFor } from '../resources/least-privilege.ts';
 import { groupOf, plainName } from '../resources/meta.ts';
 import type { RbacAdvice } from '../resources/onboarding.ts';
 import { type Space, spaceKind } from '../resources/space.ts';
+import { isTemplate } from '../resources/templates.ts';
 import { checked, readOptionalBody } from './body.ts';
 import {
   type ApiReply,
@@ -17,12 +19,23 @@ import {
 } from './call.ts';
 import { spaceIn, spaceSubject } from './space-routes.ts';
 
+/** What else a chart needs is known only once Helm has rendered it. */
+const HELM_RECORDS: Usage = {
+  group: '',
+  version: 'v1',
+  kind: 'Secret',
+  namespace: 'default',
+  verbs: [...verbsFor(true), 'update'],
+};
+
 async function usagesOn(fleet: Fleet, space: Space): Promise<Usage[]> {
   const usages = new Map<string, Usage>();
   for (const origin of await listSources(fleet, groupOf(space))) {
     if (sourceOn(fleet, origin, space).goal === 'None') continue;
-    for (const { ref, ensure } of await render(fleet, origin)) {
+    if (origin.resource.spec.services) usages.set('helm', HELM_RECORDS);
+    for (const { ref, ensure } of await objectsOf(fleet, origin)) {
       const { group, version, kind, namespace } = ref;
+      if (isTemplate(namespace)) continue;
       const verbs = verbsFor(origin.resource.spec.deletionPolicy === 'Delete' && !ensure);
       const key = [group, kind, namespace].join('/');
       if (verbs.length > (usages.get(key)?.verbs.length ?? 0))
@@ -67,8 +80,9 @@ async function guestAccess(call: Call): Promise<ApiReply> {
 async function demandsOf(fleet: Fleet, group: string): Promise<Demand[]> {
   const demands: Demand[] = [];
   for (const origin of await listSources(fleet, group)) {
+    if (origin.resource.spec.services) continue;
     const removed = (await removalsOf(fleet, origin, 'Apply')).map(([key]) => key.split('/'));
-    const wanted = await render(fleet, origin);
+    const wanted = await objectsOf(fleet, origin);
     // An environment's namespace is never pruned.
     demands.push({
       manifests: wanted.filter(({ ensure }) => ensure).map(({ body }) => body),
@@ -95,10 +109,12 @@ async function rbac(call: Call): Promise<ApiReply> {
   const users = await Promise.all(
     [...accounts].map((accountID) => inspector.ask({ ask: 'user', accountID })),
   );
-  const advice: RbacAdvice = {
-    users: [...new Set(users)],
-    ...leastPrivilege(await demandsOf(fleet, group)),
-  };
+  const { rules, notes } = leastPrivilege(await demandsOf(fleet, group));
+  if ((await listSources(fleet, group)).some(({ resource }) => resource.spec.services))
+    notes.push(
+      'The group has Helm services, which these rules do not cover: a chart can make any object.',
+    );
+  const advice: RbacAdvice = { users: [...new Set(users)], rules, notes };
   return { body: advice };
 }
 

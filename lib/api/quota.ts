@@ -1,5 +1,10 @@
 import type { Fleet } from '../fleet/fleet.ts';
+import { distributionKind } from '../resources/distribution.ts';
 import type { Kind } from '../resources/kind.ts';
+import { limits } from '../resources/limits.ts';
+import { groupOf, type Resource } from '../resources/meta.ts';
+import { Refusal } from '../resources/refusal.ts';
+import { clusterDeploymentKind, multiClusterServiceKind } from '../resources/service-owner.ts';
 
 const TRUST_COUNT_MS = 60_000;
 
@@ -11,20 +16,33 @@ const counts = new WeakMap<Fleet, Map<string, { count: number; at: number }>>();
  */
 export async function hasRoom(
   fleet: Fleet,
-  kind: Kind,
+  kinds: Kind[],
   namespace: string | undefined,
   limit: number,
 ): Promise<boolean> {
   const known = counts.get(fleet) ?? new Map<string, { count: number; at: number }>();
   counts.set(fleet, known);
-  const key = `${kind.kind}/${namespace}`;
+  const key = `${kinds[0]?.kind}/${namespace}`;
   let tally = known.get(key);
   if (!tally || Date.now() - tally.at > TRUST_COUNT_MS || tally.count >= limit) {
-    tally = {
-      count: (await fleet.store.resources.list(kind, { namespace })).length,
-      at: Date.now(),
-    };
+    const lists = await Promise.all(
+      kinds.map((kind) => fleet.store.resources.list(kind, { namespace })),
+    );
+    tally = { count: lists.flat().length, at: Date.now() };
     known.set(key, tally);
   }
   return tally.count++ < limit;
+}
+
+export async function admitSource<T extends Resource>(
+  { fleet }: { fleet: Fleet },
+  source: T,
+): Promise<T> {
+  const group = groupOf(source) || undefined;
+  const kinds = group ? [distributionKind, clusterDeploymentKind] : [multiClusterServiceKind];
+  if (await hasRoom(fleet, kinds, group, limits.sourcesPerGroup)) return source;
+  const advice = group
+    ? `a group holds at most ${limits.sourcesPerGroup} distributions and ClusterDeployments; merge some, or use another group`
+    : `an installation holds at most ${limits.sourcesPerGroup} MultiClusterServices; merge some`;
+  throw new Refusal('Forbidden', advice);
 }

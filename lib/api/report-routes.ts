@@ -1,5 +1,6 @@
 import * as z from 'zod';
-import { listSources, removalsOf, type StoredSource } from '../fleet/sources.ts';
+import { removalsOf } from '../fleet/contents.ts';
+import { listSources, nameOf, type StoredSource } from '../fleet/sources.ts';
 import { widen } from '../kube/inventory.ts';
 import type { SourceObjects } from '../resources/binding.ts';
 import { apiVersionOf } from '../resources/manifest.ts';
@@ -82,17 +83,18 @@ async function objects(call: Call): Promise<ApiReply> {
     sources.map(({ resource }) => uidOf(resource)),
   );
   const after = resumeAfter(request.query) ?? '';
-  const bound = sources.filter(
-    ({ resource, cursor }) => cursor > after && bindings.has(uidOf(resource)),
-  );
+  const bound = sources
+    .map((source) => ({ ...source, cursor: `${nameOf(source)} ${source.cursor}` }))
+    .filter(({ resource, cursor }) => cursor > after && bindings.has(uidOf(resource)))
+    .sort((a, b) => (a.cursor < b.cursor ? -1 : 1));
 
   return pageOf(bound, request.query, async (origin: StoredSource): Promise<SourceObjects> => {
     const inventory = await fleet.store.bindings.inventory(bindings.get(uidOf(origin.resource)));
-    const entries = widen(inventory, [], await removalsOf(fleet, origin, 'Delete')).filter(
+    const entries = widen(inventory, [], await removalsOf(fleet, origin, 'Teardown')).filter(
       ({ failure, applied }) => applied || failure?.reason !== 'Conflict',
     );
     return {
-      source: origin.resource.metadata.name,
+      source: nameOf(origin),
       objects: entries.map((entry) => ({
         apiVersion: apiVersionOf(entry),
         kind: entry.kind,

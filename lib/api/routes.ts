@@ -1,4 +1,4 @@
-import { kinds } from '../resources/kinds.ts';
+import { servedKinds } from '../resources/kinds.ts';
 import { clip } from '../resources/limits.ts';
 import { Refusal } from '../resources/refusal.ts';
 import { accountRoutes } from './account-routes.ts';
@@ -13,7 +13,7 @@ import { spaceRoutes } from './space-routes.ts';
 
 export const routes: Route[] = [
   ...discoveryRoutes(),
-  ...kinds.flatMap(kindRoutes),
+  ...servedKinds.flatMap(kindRoutes),
   ...accountRoutes,
   ...spaceRoutes,
   ...onboardingRoutes,

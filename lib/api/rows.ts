@@ -2,13 +2,17 @@ import type { Deployment } from '../fleet/deployment.ts';
 import type { Fleet } from '../fleet/fleet.ts';
 import { cursorOf, findDeployment, scanDeployments } from '../fleet/jobs.ts';
 import { bindingKind, DISTRIBUTION_LABEL } from '../resources/binding.ts';
+import { distributionKind } from '../resources/distribution.ts';
 import { eventKind } from '../resources/event.ts';
 import { without } from '../resources/json.ts';
 import type { Kind } from '../resources/kind.ts';
+import { apiVersionOf } from '../resources/manifest.ts';
 import { dottedName, plainName, type Resource } from '../resources/meta.ts';
 import { pinnedValue, type Requirement } from '../resources/selectors.ts';
+import { ownerKinds, type ServiceOwner } from '../resources/service-owner.ts';
 import type { Stored } from '../store/resources.ts';
 import { bindingOf, withObjects } from './binding-view.ts';
+import { servicesIn } from './service-view.ts';
 
 /** One object of a listing. `head` costs nothing more to show; `whole` may have to read S3. */
 export interface Row {
@@ -27,14 +31,28 @@ export interface Query {
 /** A stored resource as callers see it. */
 export function present(kind: Kind, resource: Resource): Resource {
   const status = kind.status?.(resource) ?? resource.status;
-  return { ...resource, status: status && without(status, 'internal') };
+  return {
+    ...without(resource, 'internal'),
+    apiVersion: apiVersionOf(kind),
+    status: status && without(status, 'internal'),
+  };
 }
 
-export function storedRow({ store }: Fleet, kind: Kind, stored: Stored<Resource>): Row {
+export function storedRow(fleet: Fleet, kind: Kind, stored: Stored<Resource>): Row {
   return {
     head: present(kind, stored.resource),
     cursor: stored.cursor,
-    whole: async () => present(kind, await store.resources.whole(stored)),
+    async whole() {
+      const whole = present(kind, await fleet.store.resources.whole(stored));
+      if (!ownerKinds.some((owner) => owner.kind === kind.kind)) return whole;
+      return {
+        ...whole,
+        status: {
+          ...whole.status,
+          services: await servicesIn(fleet, stored.resource as ServiceOwner),
+        },
+      };
+    },
   };
 }
 
@@ -78,7 +96,12 @@ export async function findRow(
   // A space's name has no dot.
   const [, source, space] = /^(.+)\.([^.]+)$/.exec(name) ?? [];
   if (!source || !space || !couldExist(namespace, name)) return undefined;
-  const deployment = await findDeployment(fleet, namespace ?? '', source, space);
+  const deployment = await findDeployment(
+    fleet,
+    namespace ?? '',
+    { kind: distributionKind.kind, name: source },
+    space,
+  );
   return deployment && bindingRow(fleet, deployment);
 }
 
@@ -96,7 +119,12 @@ export async function* scanRows(
     const row = after ? undefined : await findRow(fleet, kind, namespace, name);
     if (row) yield row;
   } else if (kind === bindingKind) {
-    const scope = { group: namespace, source: pinnedValue(labels, DISTRIBUTION_LABEL), after };
+    const scope = {
+      group: namespace,
+      kind: distributionKind.kind,
+      source: pinnedValue(labels, DISTRIBUTION_LABEL),
+      after,
+    };
     for await (const deployment of scanDeployments(fleet, scope))
       yield bindingRow(fleet, deployment);
   } else {

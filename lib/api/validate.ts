@@ -30,7 +30,7 @@ export function notFound(kind: Kind, name: string): Refusal {
   return new Refusal('NotFound', `${qualifiedName(kind)} "${name}" not found`, details);
 }
 
-function invalid(kind: Kind, name: string, all: Cause[]): Refusal {
+export function invalid(kind: Kind, name: string, all: Cause[]): Refusal {
   const causes = all
     .slice(0, MAX_CAUSES)
     .map((cause) => ({ reason: 'FieldValueInvalid', ...cause }));

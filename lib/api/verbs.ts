@@ -4,6 +4,7 @@ import { apiVersionOf } from '../resources/manifest.ts';
 import { patchTypes } from '../resources/media.ts';
 import { type Resource, timestamp } from '../resources/meta.ts';
 import { Refusal } from '../resources/refusal.ts';
+import { uninstallable } from '../resources/service-spec.ts';
 import { asObject, mediaTypeOf, readBody, readOptionalBody } from './body.ts';
 import {
   type ApiReply,
@@ -161,6 +162,14 @@ export async function patchObject(kind: Kind, call: Call): Promise<ApiReply> {
   );
 }
 
+function policyThatDeletes(resource: Resource): string | undefined {
+  if (uninstallable(valueAt(resource, 'spec', 'serviceSpec') ?? {}).length > 0)
+    return 'spec.serviceSpec.deletionPolicy';
+  return valueAt(resource, 'spec', 'deletionPolicy') === 'Delete'
+    ? 'spec.deletionPolicy'
+    : undefined;
+}
+
 export async function deleteObject(kind: Kind, call: Call): Promise<ApiReply> {
   const { fleet, request } = call;
   const { namespace, name = '' } = call.params;
@@ -176,10 +185,11 @@ export async function deleteObject(kind: Kind, call: Call): Promise<ApiReply> {
     const stored = await findStored(fleet, kind, namespace, name);
     if (!stored) throw notFound(kind, name);
     checkPreconditions(kind, stored.resource, (options.preconditions ?? {}) as Preconditions);
-    if (orphan && valueAt(stored.resource, 'spec', 'deletionPolicy') === 'Delete') {
+    const policy = orphan && policyThatDeletes(stored.resource);
+    if (policy) {
       throw new Refusal(
         'BadRequest',
-        'to keep the objects, set spec.deletionPolicy to Orphan; --cascade=orphan does not do that',
+        `to keep the objects, set ${policy} to Orphan; --cascade=orphan does not do that`,
       );
     }
     await lifecycle.allowDeletion?.(fleet, stored.resource);

@@ -28,6 +28,7 @@ interface ApplyOptions extends Options, Selection {
   filename?: string[];
   kustomize?: string[];
   parallel?: boolean;
+  template?: boolean;
   allowEmpty?: boolean;
   wait?: boolean;
   timeout: number;
@@ -39,16 +40,17 @@ interface Wish {
   selector: SpaceSelector | undefined;
   environment: string | undefined;
   parallel: boolean | undefined;
+  template: boolean | undefined;
 }
 
 async function store(
   client: Client,
-  { metadata, manifests, selector, environment, parallel }: Wish,
+  { metadata, manifests, selector, environment, parallel, template }: Wish,
 ): Promise<[Distribution, string]> {
   const { namespace: group, name } = metadata;
   const existing = await client.get(distributionKind, group, name);
   const spec = {
-    sources: sourcesFrom(manifests, existing?.spec as DistributionSpec | undefined),
+    sources: sourcesFrom(manifests, existing?.spec as DistributionSpec | undefined, template),
     ...(parallel !== undefined && { applyOrder: parallel ? 'Parallel' : 'Listed' }),
     ...(manifests.length === 0 && { allowEmpty: true }),
   };
@@ -117,6 +119,7 @@ async function apply(name: string, options: ApplyOptions, terminal: Terminal): P
       manifests,
       selector,
       environment: options.environment,
+      template: options.template,
       parallel,
     });
     say(
@@ -124,7 +127,9 @@ async function apply(name: string, options: ApplyOptions, terminal: Terminal): P
     );
     if (outcome === 'unchanged') {
       // Applying the same again is how people say "try again".
-      for (const job of (await client.jobs({ group, source: name })).filter(isStuck))
+      for (const job of (
+        await client.jobs({ group, kind: distributionKind.kind, source: name })
+      ).filter(isStuck))
         await client.retry(job);
     }
     const stored = {
@@ -179,6 +184,8 @@ export function applyCommand(terminal: Terminal): Command {
     )
     .option('--parallel', 'apply in stages, concurrently within each')
     .option('--no-parallel', 'go back to applying in the listed order')
+    .option('--template', 'render their keys and strings as Go templates, for each space')
+    .option('--no-template', 'go back to applying them as they are')
     .option('--allow-empty', 'accept that there are no objects')
     .option('--wait', 'show progress, and exit 0 only if every selected space applied it')
     .addOption(timeoutOption('10m'));

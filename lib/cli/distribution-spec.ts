@@ -27,24 +27,32 @@ export function selectorFrom({ selector, spaces, all }: Selection): SpaceSelecto
 }
 
 /**
- * Files cannot say `ApplyOnce`, so each object keeps the strategy that it has. A new one gets
- * `ApplyOnce` only if all the others have it.
+ * Files can say neither `ApplyOnce` nor `template`, so each object keeps what it has. A new one gets
+ * either only if all the others have it.
  */
 export function sourcesFrom(
   manifests: Manifest[],
   existing: DistributionSpec | undefined,
+  templated?: boolean,
 ): ManifestSource[] {
   const keyOf = (manifest: unknown): string => objectKey(refOf(manifest as Manifest));
   const listed = listManifests(existing?.sources ?? []);
-  const known = new Map(listed.map(({ value, once }) => [keyOf(value), once]));
-  const allOnce = listed.length > 0 && listed.every(({ once }) => once);
+  const known = new Map(listed.map((each) => [keyOf(each.value), each]));
+  const allHave = (flag: 'once' | 'template'): boolean =>
+    listed.length > 0 && listed.every((each) => each[flag]);
+  const usual = { once: allHave('once'), template: allHave('template') };
 
   const sources: ManifestSource[] = [];
   for (const manifest of manifests) {
-    const strategy = (known.get(keyOf(manifest)) ?? allOnce) ? 'ApplyOnce' : undefined;
+    const had = known.get(keyOf(manifest)) ?? usual;
+    const [strategy, template] = [
+      had.once ? ('ApplyOnce' as const) : undefined,
+      (templated ?? had.template) || undefined,
+    ];
     const last = sources.at(-1);
-    if (last && last.strategy === strategy) last.inline.manifests.push(manifest);
-    else sources.push({ type: 'Inline', strategy, inline: { manifests: [manifest] } });
+    if (last && last.strategy === strategy && last.template === template)
+      last.inline.manifests.push(manifest);
+    else sources.push({ type: 'Inline', strategy, template, inline: { manifests: [manifest] } });
   }
   return sources;
 }

@@ -72,11 +72,18 @@ async function tearDown(
   terminal: Terminal,
 ): Promise<void> {
   const { source } = options;
-  if (source && !(await client.summary(distributionKind, group, source)))
-    throw new Error(`group "${group}" has no distribution "${source}"`);
   const listed = await client.rest<SourceObjects>(`/spaces/${encodeURIComponent(name)}/objects`, {
     group,
   });
+  if (
+    source &&
+    !listed.some((each) => each.source === source) &&
+    !(await client.summary(distributionKind, group, source))
+  ) {
+    throw new Error(
+      `group "${group}" has no distribution "${source}", and no services of that name are on ${name}`,
+    );
+  }
   const rows = listed
     .filter((each) => each.source === (source ?? each.source))
     .flatMap((each) => each.objects.map((object) => ({ source: each.source, ...object })));
@@ -108,7 +115,9 @@ export function teardownCommand(terminal: Terminal): Command {
   const command = new Command('teardown')
     .description('delete what sources put on a space, and keep it from coming back')
     .argument('<space>', 'the name of the space')
-    .addOption(new Option('--source <name>', 'what this distribution put there').conflicts('all'))
+    .addOption(
+      new Option('--source <name>', 'what the source of this name put there').conflicts('all'),
+    )
     .option('--all', 'what every source put there')
     .option('--yes', 'do not ask')
     .option('--undo', 'let it come back')

@@ -151,7 +151,9 @@ export class Client {
     return this.#connection.send('/spaces', { method: 'POST', body: { ...cluster, ...space } });
   }
 
-  jobs(filter: Partial<Record<'group' | 'source' | 'space' | 'state', string>>): Promise<Job[]> {
+  jobs(
+    filter: Partial<Record<'group' | 'kind' | 'source' | 'space' | 'state', string>>,
+  ): Promise<Job[]> {
     return this.rest('/jobs', filter);
   }
 

@@ -61,7 +61,9 @@ export async function awaitRollout(
 
   const rollout = await poll(timeoutMs, async () => {
     // A space that has torn the source down still has a job, and is no part of the rollout.
-    jobs = (await client.jobs({ group, source: name })).filter(({ action }) => action === 'Apply');
+    jobs = (await client.jobs({ group, kind: distributionKind.kind, source: name })).filter(
+      ({ action }) => action === 'Apply',
+    );
     const { metadata, cells = {} } = (await client.summary(distributionKind, group, name)) ?? {};
     if (!metadata || metadata.uid !== uid || metadata.deletionTimestamp)
       throw new Error(`${name} was deleted during its rollout`);

@@ -1,3 +1,4 @@
+import type { Helm } from '../helm/program.ts';
 import { type PassOptions, runPass } from '../reconcile/pass.ts';
 import { type Progress, type Source, Superseded } from '../reconcile/state.ts';
 import type { JobState } from '../resources/binding.ts';
@@ -21,7 +22,7 @@ const OUTCOMES: Partial<Record<JobState, Metric>> = {
 };
 
 function isNews(before: Progress | undefined, after: Progress): boolean {
-  const facts = ['revision', 'goal', 'clusterUID', 'state', 'message'] as const;
+  const facts = ['revision', 'goal', 'inputs', 'clusterUID', 'state', 'message'] as const;
   return facts.some((fact) => before?.[fact] !== after[fact]);
 }
 
@@ -30,7 +31,7 @@ async function takeTurn(
   connector: Connector,
   key: string,
   turn: Turn,
-  options: Pick<PassOptions, 'hasTime' | 'willRetry'>,
+  options: Pick<PassOptions, 'helm' | 'hasTime' | 'willRetry'>,
 ): Promise<number | undefined> {
   const { store, timing, telemetry } = fleet;
   const { group, name } = splitSpaceKey(key);
@@ -83,16 +84,16 @@ async function takeTurn(
 /** Does all that is due on one space, unless another worker is at it, who is then told to. */
 export function applySpace(
   fleet: Fleet,
-  connector: Connector,
+  { connector, helm }: { connector: Connector; helm: Helm },
   key: string,
-  hasTime: () => boolean,
+  hasTime: PassOptions['hasTime'],
 ): Promise<void> {
   const task = { queue: 'apply', key } as const;
   let races = 0;
   return fleet.store.leases.run(task, hasTime, async (turn) => {
     const willRetry = races < RACES_IN_A_ROW;
     try {
-      const wakeAt = await takeTurn(fleet, connector, key, turn, { hasTime, willRetry });
+      const wakeAt = await takeTurn(fleet, connector, key, turn, { helm, hasTime, willRetry });
       races = 0;
       return wakeAt;
     } catch (error) {

@@ -3,27 +3,32 @@ import type { Environment } from '../resources/environment.ts';
 import { groupOf, type Resource, readyCondition, readyOf } from '../resources/meta.ts';
 import type { Space } from '../resources/space.ts';
 import { type Fleet, hint, planTask } from './fleet.ts';
+import { reportTo } from './services/report.ts';
 import { listSources, type StoredSource, sourceOn } from './sources.ts';
 
 /**
- * Takes `Ready` from the sources that a change to `cause` has just given a new space. The planner
+ * Takes `Ready` from the sources that a change to `cause` has just given work. The planner
  * would soon do the same, but `kubectl label` followed by `kubectl wait` can be quicker than that.
  */
 async function unready(
   fleet: Fleet,
   cause: Resource,
   spaceName: string,
-  affects: (source: StoredSource) => boolean,
+  effectOn: (source: StoredSource) => 'Arrival' | 'Change' | undefined,
 ): Promise<void> {
   const facts = { reason: 'Progressing', message: `waiting for ${spaceName}` };
   const sources = (await listSources(fleet, groupOf(cause))).filter(
-    (source) => readyOf(source.resource.status)?.status === 'True' && affects(source),
+    (source) => readyOf(source.resource.status)?.status === 'True' && effectOn(source),
   );
   await pLimit(8).map(sources, async (source) => {
     const { observedGeneration = 0, selected = 0, provisioned = 0 } = source.resource.status ?? {};
-    const counts = source.environment
+    const arrival = source.environment
       ? { selected: 1, provisioned: 0 }
       : { selected: selected + 1, provisioned };
+    const counts =
+      effectOn(source) === 'Arrival'
+        ? arrival
+        : { selected, provisioned: Math.max(0, provisioned - 1) };
     const conditions = [
       readyCondition(false, { ...facts, observedGeneration }, undefined, Date.now()),
     ];
@@ -32,6 +37,7 @@ async function unready(
       { observedGeneration, ...counts, conditions },
       { due: planTask(cause) },
     );
+    if (source.resource.spec.owner) await reportTo(fleet, source.resource.spec.owner);
   });
   if (sources.length > 0) await hint(fleet, planTask(cause));
 }
@@ -41,14 +47,15 @@ export function noteSpaceWritten(
   space: Space,
   before: Space | undefined,
 ): Promise<void> {
-  const applies = (source: StoredSource, to: Space | undefined): boolean =>
-    to !== undefined && sourceOn(fleet, source, to).goal === 'Apply';
-  return unready(
-    fleet,
-    space,
-    space.metadata.name,
-    (source) => applies(source, space) && !applies(source, before),
-  );
+  return unready(fleet, space, space.metadata.name, (source) => {
+    const [now, then] = [sourceOn(fleet, source, space), before && sourceOn(fleet, source, before)];
+    if (then?.goal !== 'Apply') return now.goal === 'Apply' ? 'Arrival' : undefined;
+    const changed =
+      now.goal === 'Apply'
+        ? now.inputs !== then.inputs
+        : now.goal === 'Delete' && source.resource.spec.withdraws;
+    return changed ? 'Change' : undefined;
+  });
 }
 
 export async function noteEnvironmentWritten(
@@ -57,10 +64,7 @@ export async function noteEnvironmentWritten(
   before: Environment | undefined,
 ): Promise<void> {
   if (environment.spec.space === before?.spec.space) return;
-  await unready(
-    fleet,
-    environment,
-    environment.spec.space,
-    ({ resource }) => resource.spec.environment === environment.metadata.name,
+  await unready(fleet, environment, environment.spec.space, ({ resource }) =>
+    resource.spec.environment === environment.metadata.name ? 'Arrival' : undefined,
   );
 }

@@ -3,7 +3,7 @@ import type { Feature } from '../resources/kind.ts';
 import type { Resource } from '../resources/meta.ts';
 import { groupOf } from '../resources/meta.ts';
 import { spaceKey } from '../resources/space.ts';
-import type { Task } from '../store/due.ts';
+import { FLEET_WIDE, type Task } from '../store/due.ts';
 import type { Store } from '../store/store.ts';
 
 /** Counters have no dimensions: one per space would cost more than all the rest of Spaceport. */
@@ -36,6 +36,10 @@ export const ALL_SOURCES = '*';
 
 export function planTask(resource: Resource): Task {
   return { queue: 'plan', key: groupOf(resource) };
+}
+
+export function resolveTask(resource: Resource): Task {
+  return { queue: 'resolve', key: groupOf(resource) || FLEET_WIDE };
 }
 
 export function applyTask(space: Resource): Task {

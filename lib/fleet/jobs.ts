@@ -1,25 +1,43 @@
-import { Superseded } from '../reconcile/state.ts';
+import { jobIn, Superseded } from '../reconcile/state.ts';
 import type { Job } from '../resources/binding.ts';
-import { distributionKind } from '../resources/distribution.ts';
+import type { SourceResource } from '../resources/bundle.ts';
 import { groupOf, timestamp, uidOf } from '../resources/meta.ts';
 import { Refusal } from '../resources/refusal.ts';
 import { type Space, spaceKind } from '../resources/space.ts';
+import type { Stored } from '../store/resources.ts';
 import { type Deployment, deploymentOf, readDeployments } from './deployment.ts';
 import { applyTask, type Fleet, hint } from './fleet.ts';
-import { resolveSource } from './sources.ts';
+import { findSource, nameOf, sourceKinds, withEnvironment } from './sources.ts';
 
 export interface DeploymentScope {
   group?: string;
+  kind?: string;
   source?: string;
   /** A value of `cursorOf`. */
   after?: string;
 }
 
 export function cursorOf({ origin, space }: Deployment): string {
-  return `${origin.cursor} ${space.metadata.name}`;
+  return `${placeOf(origin)} ${space.metadata.name}`;
 }
 
-/** By group, source and space. */
+function placeOf({ resource, cursor }: Stored<SourceResource>): string {
+  return `${sourceKinds.findIndex(({ kind }) => kind === resource.kind)}${cursor}`;
+}
+
+async function* scanSources(
+  { store }: Fleet,
+  { group, kind, source }: DeploymentScope,
+): AsyncGenerator<Stored<SourceResource>> {
+  for (const each of sourceKinds.filter(
+    (candidate) => candidate.kind === (kind ?? candidate.kind),
+  )) {
+    for await (const stored of store.resources.scan(each, { namespace: group }))
+      if (!source || source === nameOf(stored)) yield stored;
+  }
+}
+
+/** Distributions and then services, each by group, source and space. */
 export async function* scanDeployments(
   fleet: Fleet,
   scope: DeploymentScope,
@@ -28,13 +46,9 @@ export async function* scanDeployments(
   const [afterSource = '', afterSpace = ''] = scope.after?.split(' ') ?? [];
   let spaces: { group: string; list: Space[] } | undefined;
 
-  for await (const stored of resources.scan(distributionKind, { namespace: scope.group })) {
-    if (
-      stored.cursor < afterSource ||
-      (scope.source && scope.source !== stored.resource.metadata.name)
-    )
-      continue;
-    const origin = await resolveSource(fleet, stored);
+  for await (const stored of scanSources(fleet, scope)) {
+    if (placeOf(stored) < afterSource) continue;
+    const origin = await withEnvironment(fleet, stored);
     const group = groupOf(origin.resource);
     if (spaces?.group !== group) {
       spaces = {
@@ -46,7 +60,7 @@ export async function* scanDeployments(
       };
     }
     const left = spaces.list.filter(
-      ({ metadata }) => origin.cursor > afterSource || metadata.name > afterSpace,
+      ({ metadata }) => placeOf(origin) > afterSource || metadata.name > afterSpace,
     );
     yield* await readDeployments(fleet, origin, left);
   }
@@ -55,12 +69,12 @@ export async function* scanDeployments(
 export async function findDeployment(
   fleet: Fleet,
   group: string,
-  source: string,
+  source: { kind: string; name: string },
   space: string,
 ): Promise<Deployment | undefined> {
   const { resources, bindings } = fleet.store;
   const [origin, target] = await Promise.all([
-    resources.get(distributionKind, group, source),
+    findSource(fleet, group, source.kind, source.name),
     resources.get(spaceKind, group, space),
   ]);
   if (!origin || !target) return undefined;
@@ -68,11 +82,11 @@ export async function findDeployment(
     sourceUid: uidOf(origin.resource),
     spaceUid: uidOf(target.resource),
   });
-  return deploymentOf(fleet, await resolveSource(fleet, origin), target.resource, binding);
+  return deploymentOf(fleet, origin, target.resource, binding);
 }
 
-export function jobOf({ origin, source, space, progress }: Deployment): Job {
-  const { kind } = origin.resource;
+export function jobOf({ source, space, progress }: Deployment): Job {
+  const { kind } = source;
   const at = (time: number | undefined): string | undefined =>
     time === undefined ? undefined : timestamp(time);
   return {
@@ -92,8 +106,10 @@ export function jobOf({ origin, source, space, progress }: Deployment): Job {
 }
 
 export async function deploymentOfJob(fleet: Fleet, id: string): Promise<Deployment> {
-  const [, group, source, space] = /^([^:]{1,63}):[a-z]+:([^:]{1,63}):([^:]{1,63})$/.exec(id) ?? [];
-  const found = group && source && space && (await findDeployment(fleet, group, source, space));
+  const [, group, kind = '', name, space] =
+    /^([^:]{1,63}):([a-z]{1,63}):([^:]{1,63}):([^:]{1,63})$/.exec(id) ?? [];
+  const found =
+    group && name && space && (await findDeployment(fleet, group, { kind, name }, space));
   if (found && jobOf(found).id === id) return found;
   throw new Refusal('NotFound', `there is no job "${id}"; GET /jobs lists them`);
 }
@@ -105,11 +121,9 @@ export async function retryJob(fleet: Fleet, id: string): Promise<Job> {
   if (!binding || !progress || progress.state === 'Queued' || progress.state === 'Running')
     return jobOf(deployment);
 
-  const { revision, goal, clusterUID } = progress;
   const queued = {
-    revision,
-    goal,
-    clusterUID,
+    ...jobIn(progress),
+    fresh: true,
     state: 'Queued',
     attempts: 0,
     waits: 0,

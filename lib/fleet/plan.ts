@@ -1,14 +1,15 @@
 import pLimit from 'p-limit';
-import type { SourceStatus } from '../resources/distribution.ts';
 import { environmentKind } from '../resources/environment.ts';
 import { sameJson } from '../resources/json.ts';
-import { readyOf, uidOf } from '../resources/meta.ts';
+import { groupOf, readyOf, uidOf } from '../resources/meta.ts';
+import type { SourceStatus } from '../resources/source-status.ts';
 import { type Space, spaceKey, spaceKind } from '../resources/space.ts';
 import type { Turn } from '../store/leases.ts';
 import { type Deployment, readDeployments } from './deployment.ts';
 import { recordEnvironment } from './environments.ts';
 import { ALL_SOURCES, type Fleet, planTask } from './fleet.ts';
-import { isEnabled, listSources, type StoredSource } from './sources.ts';
+import { reportTo } from './services/report.ts';
+import { isEnabled, listSources, type StoredSource, subjectOf } from './sources.ts';
 import { summarize } from './summary.ts';
 
 /** After this many ticks, a space that has not taken up a revision is presumed not to have heard. */
@@ -55,7 +56,8 @@ function planSource(
 }
 
 /** A write that loses here lost to an edit, which has marked the source due again. */
-async function record({ store }: Fleet, { origin, status, settled }: SourcePlan): Promise<void> {
+async function record(fleet: Fleet, { origin, status, settled }: SourcePlan): Promise<void> {
+  const { store } = fleet;
   const { resource } = origin;
   if (!status) {
     // On record first, so that what the source leaves in the store is purged even after a crash.
@@ -69,18 +71,30 @@ async function record({ store }: Fleet, { origin, status, settled }: SourcePlan)
     const arrived =
       before?.status !== 'True' || before.observedGeneration !== status.observedGeneration;
     if (written && arrived && after?.reason === 'Provisioned') {
-      const message = `generation ${status.observedGeneration} is applied on ${status.provisioned}/${status.selected} spaces`;
-      await store.resources.announce(resource, { type: 'Normal', reason: 'Provisioned', message });
+      const { generation } = subjectOf(resource).metadata;
+      const message = `generation ${generation} is applied on ${status.provisioned}/${status.selected} spaces`;
+      await store.resources.announce(
+        subjectOf(resource),
+        { type: 'Normal', reason: 'Provisioned', message },
+        groupOf(resource),
+      );
     }
   }
+  if (resource.spec.owner) await reportTo(fleet, resource.spec.owner);
 }
 
-async function takeTurn(fleet: Fleet, group: string, { topics }: Turn): Promise<undefined> {
+async function takeTurn(
+  fleet: Fleet,
+  group: string,
+  { topics, interrupted }: Turn,
+): Promise<undefined> {
   const { store, timing } = fleet;
   // Read before the sources, so that no mark is cleared for a change that they do not reflect.
   const environments = await store.resources.list(environmentKind, { namespace: group });
-  const everything = topics.has(ALL_SOURCES) || environments.some((environment) => environment.due);
-  const sources = await listSources(fleet, group);
+  // A turn that was cut short may have written a bundle's status, and not its owner's.
+  const everything =
+    interrupted || topics.has(ALL_SOURCES) || environments.some((environment) => environment.due);
+  const sources = await listSources(fleet, group, environments);
   const present = new Set(sources.map(({ resource }) => uidOf(resource)));
   for (const topic of topics)
     if (topic !== ALL_SOURCES && !present.has(topic)) await store.purge(topic);
@@ -90,7 +104,7 @@ async function takeTurn(fleet: Fleet, group: string, { topics }: Turn): Promise<
   );
   // A source whose feature is off keeps its last status and its mark, but can still be deleted.
   const active = due.filter(
-    ({ resource }) => isEnabled(fleet) || resource.metadata.deletionTimestamp,
+    ({ resource }) => isEnabled(fleet, resource) || resource.metadata.deletionTimestamp,
   );
   if (active.length === 0 && !(everything && environments.length > 0)) return;
 

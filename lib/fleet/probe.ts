@@ -1,3 +1,4 @@
+import { hash } from 'node:crypto';
 import type { Cluster } from '../kube/cluster.ts';
 import { Unreachable } from '../kube/errors.ts';
 import { findSuspects } from '../reconcile/drift-check.ts';
@@ -24,8 +25,10 @@ async function examine(
   thorough: boolean,
 ): Promise<ProbeResult> {
   const version = await cluster.version(timing.contactTimeoutMs);
+  const endpointDigest = hash('sha256', cluster.server, 'base64url').slice(0, 8);
   const known = space.status.clusterUID;
-  if (known && space.status.phase === 'Active' && !thorough) return { version, clusterUID: known };
+  if (known && space.status.phase === 'Active' && !thorough)
+    return { version, endpointDigest, clusterUID: known };
 
   // Anyone may read /version, so this is also the first proof that the token is good for anything.
   const clusterUID = await cluster.uid(timing.contactTimeoutMs);
@@ -35,7 +38,7 @@ async function examine(
       : await claimOrRival(store, space, `kube-system/${clusterUID}`);
   return rival
     ? { reason: 'DuplicateCluster', message: `this cluster is already registered as ${rival}` }
-    : { version, clusterUID };
+    : { version, endpointDigest, clusterUID };
 }
 
 async function record(
@@ -50,14 +53,19 @@ async function record(
   if (!status) return;
   const moved =
     status.phase !== space.status.phase || status.clusterUID !== space.status.clusterUID;
-  if (!(await store.resources.setStatus(stored, status, moved ? { due: applyTask(space) } : {}))) {
+  // Templates can print these.
+  const due =
+    moved ||
+    status.version !== space.status.version ||
+    status.endpointDigest !== space.status.endpointDigest;
+  if (!(await store.resources.setStatus(stored, status, due ? { due: applyTask(space) } : {}))) {
     const { namespace, name } = space.metadata;
     const again = await store.resources.get(spaceKind, namespace, name);
     const same = again?.resource.status.internal.registration === status.internal.registration;
     return again && same ? record(fleet, again, result, scheduledAt) : undefined;
   }
+  if (due) await hint(fleet, applyTask(space));
   if (!moved) return;
-  await hint(fleet, applyTask(space));
   const message = readyOf(status)?.message || `reached Kubernetes ${status.version}`;
   const type = status.phase === 'Active' ? 'Normal' : 'Warning';
   await store.resources.announce(space, { type, reason: status.phase, message });

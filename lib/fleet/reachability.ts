@@ -6,14 +6,15 @@ import type { SpaceStatus } from '../resources/space.ts';
 const INACTIVE_AFTER = 3;
 const HEARTBEAT_MS = 10 * 60_000;
 
-export type ProbeResult =
-  { version: string; clusterUID: string } | { reason: string; message: string };
+interface Found {
+  version: string;
+  clusterUID: string;
+  endpointDigest?: string;
+}
 
-function reached(
-  status: SpaceStatus,
-  found: { version: string; clusterUID: string },
-  now: number,
-): SpaceStatus {
+export type ProbeResult = Found | { reason: string; message: string };
+
+function reached(status: SpaceStatus, found: Found, now: number): SpaceStatus {
   const activeSince = status.phase === 'Active' ? status.internal.activeSince : now;
   return {
     ...status,

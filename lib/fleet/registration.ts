@@ -1,9 +1,11 @@
 import { randomUUID } from 'node:crypto';
 import { cloudAccountKind, providerOf } from '../resources/cloud-account.ts';
+import { withClusterLabels } from '../resources/cluster-labels.ts';
 import { type ClusterRef, clusterKey, describeCluster } from '../resources/cluster-ref.ts';
 import { SPACE_DEREGISTERED } from '../resources/environment.ts';
 import { groupOf, readyCondition, uidOf } from '../resources/meta.ts';
 import { Refusal } from '../resources/refusal.ts';
+import { clusterDeploymentKind, clusterLabelsOf } from '../resources/service-owner.ts';
 import { type Space, type SpaceStatus, spaceKey, spaceKind } from '../resources/space.ts';
 import type { Stored } from '../store/resources.ts';
 import { applyTask, type Fleet, hint } from './fleet.ts';
@@ -38,7 +40,12 @@ export async function admit(fleet: Fleet, space: Space): Promise<Space> {
     conditions: [readyCondition(false, facts, undefined, Date.now())],
     internal: { registration: randomUUID() },
   };
-  return { ...space, status };
+  // From the start, or a selector that excludes one of these labels would match for a moment.
+  const { resource: deployment } =
+    (await fleet.store.resources.get(clusterDeploymentKind, groupOf(space), space.metadata.name)) ??
+    {};
+  const labels = clusterLabelsOf(deployment?.metadata.deletionTimestamp ? undefined : deployment);
+  return { ...space, metadata: withClusterLabels(space.metadata, labels), status };
 }
 
 /** The second step, for an admitted space. Returns nothing if the name is in use. */

@@ -1,30 +1,39 @@
-import { ensureNamespace, type Wanted, want } from '../kube/wanted.ts';
+import { hash } from 'node:crypto';
 import type { Goal, Source, SpaceFacts } from '../reconcile/state.ts';
-import {
-  type Distribution,
-  distributionKind,
-  fatesOf,
-  listManifests,
-  specIn,
-} from '../resources/distribution.ts';
+import { bundleKind, bundleName, type SourceResource } from '../resources/bundle.ts';
+import { distributionKind } from '../resources/distribution.ts';
 import { type Environment, environmentKind } from '../resources/environment.ts';
-import { type Manifest, objectKey } from '../resources/manifest.ts';
-import { groupOf, readyOf, uidOf } from '../resources/meta.ts';
-import type { Removals } from '../resources/removals.ts';
+import { canonicalJson, without } from '../resources/json.ts';
+import type { StoredKind } from '../resources/kind.ts';
+import { groupOf, LAST_APPLIED, type Resource, readyOf, uidOf } from '../resources/meta.ts';
 import { selects } from '../resources/selectors.ts';
 import { isTornDown, type Space } from '../resources/space.ts';
+import type { Profile } from '../resources/templates.ts';
 import type { Stored } from '../store/resources.ts';
-import type { Revision } from '../store/revisions.ts';
 import type { Fleet } from './fleet.ts';
 
-export interface StoredSource extends Stored<Distribution> {
+export const sourceKinds: StoredKind<SourceResource>[] = [distributionKind, bundleKind];
+
+export interface StoredSource extends Stored<SourceResource> {
   /** The environment that it targets, if that exists. */
   environment: Environment | undefined;
 }
 
-export async function resolveSource(
+/** The object that users know a source by, as far as events and jobs need it. */
+export function subjectOf(resource: SourceResource): Resource {
+  const { owner } = resource.spec;
+  if (!owner) return resource;
+  const { apiVersion, kind, ...metadata } = owner;
+  return { apiVersion, kind, metadata };
+}
+
+export function nameOf({ resource }: Stored<SourceResource>): string {
+  return subjectOf(resource).metadata.name;
+}
+
+export async function withEnvironment(
   { store }: Fleet,
-  stored: Stored<Distribution>,
+  stored: Stored<SourceResource>,
 ): Promise<StoredSource> {
   const { environment: name } = stored.resource.spec;
   const found = name
@@ -33,12 +42,34 @@ export async function resolveSource(
   return { ...stored, environment: found?.resource };
 }
 
-export async function listSources({ store }: Fleet, group: string): Promise<StoredSource[]> {
-  const sources = await store.resources.list(distributionKind, { namespace: group });
+/** `kind` is in any case. */
+export async function findSource(
+  fleet: Fleet,
+  group: string,
+  kind: string,
+  name: string,
+): Promise<StoredSource | undefined> {
+  const direct = kind.toLowerCase() === distributionKind.kind.toLowerCase();
+  const stored = await fleet.store.resources.get<SourceResource>(
+    direct ? distributionKind : bundleKind,
+    group,
+    direct ? name : bundleName({ kind, name }),
+  );
+  return stored && withEnvironment(fleet, stored);
+}
+
+/** `known` saves listing the group's environments again. */
+export async function listSources(
+  { store }: Fleet,
+  group: string,
+  known?: Stored<Environment>[],
+): Promise<StoredSource[]> {
+  const sources = (
+    await Promise.all(sourceKinds.map((kind) => store.resources.list(kind, { namespace: group })))
+  ).flat();
   const needed = sources.some(({ resource }) => resource.spec.environment);
-  const environments = needed
-    ? await store.resources.list(environmentKind, { namespace: group })
-    : [];
+  const environments =
+    known ?? (needed ? await store.resources.list(environmentKind, { namespace: group }) : []);
   const byName = new Map<string | undefined, Environment>(
     environments.map(({ resource }) => [resource.metadata.name, resource]),
   );
@@ -48,23 +79,33 @@ export async function listSources({ store }: Fleet, group: string): Promise<Stor
   }));
 }
 
-export function isEnabled({ features }: Pick<Fleet, 'features'>): boolean {
-  return features.has('distributions');
+export function isEnabled(
+  { features }: Pick<Fleet, 'features'>,
+  { spec }: SourceResource,
+): boolean {
+  return features.has(spec.services ? 'services' : 'distributions');
 }
 
-function goalOf(
-  fleet: Pick<Fleet, 'features'>,
-  { resource: { metadata, spec }, environment }: StoredSource,
-  space: Space,
-): Goal {
-  if (!isEnabled(fleet) || space.status.phase === 'Deregistered') return 'None';
-  if (metadata.deletionTimestamp && spec.deletionPolicy === 'Orphan') return 'None';
-  if (isTornDown(space, metadata.name)) return 'Delete';
+function goalOf(fleet: Pick<Fleet, 'features'>, origin: StoredSource, space: Space): Goal {
+  const { resource, environment } = origin;
+  const { metadata, spec } = resource;
+  if (!isEnabled(fleet, resource) || space.status.phase === 'Deregistered') return 'None';
+  const orphans = spec.deletionPolicy === 'Orphan';
+  if (metadata.deletionTimestamp && orphans) return 'None';
+  if (isTornDown(space, nameOf(origin))) return 'Delete';
   const selected = spec.controlPlaneSelector
     ? selects(spec.controlPlaneSelector, space.metadata)
     : environment?.spec.space === space.metadata.name;
-  if (!selected) return 'None';
+  if (!selected) return spec.withdraws && !orphans ? 'Delete' : 'None';
   return metadata.deletionTimestamp ? 'Delete' : 'Apply';
+}
+
+function profileOf({ metadata, spec, status }: Space): Profile {
+  const { name, namespace, uid, labels = {}, annotations = {} } = metadata;
+  return {
+    metadata: { name, namespace, uid, labels, annotations: without(annotations, LAST_APPLIED) },
+    space: { provider: status.provider, region: spec.cluster.region, version: status.version },
+  };
 }
 
 /** What a source asks of one space. */
@@ -74,13 +115,25 @@ export function sourceOn(
   space: Space,
 ): Source {
   const { resource, editedAt } = origin;
+  const goal = goalOf(fleet, origin, space);
+  const profile = goal === 'Apply' && resource.internal?.templated ? profileOf(space) : undefined;
   return {
     uid: uidOf(resource),
-    name: resource.metadata.name,
+    kind: subjectOf(resource).kind,
+    name: nameOf(origin),
     revision: resource.metadata.generation ?? 1,
-    goal: goalOf(fleet, origin, space),
+    goal,
     parallel: resource.spec.applyOrder === 'Parallel',
+    createdAt: Date.parse(resource.metadata.creationTimestamp ?? ''),
     changedAt: editedAt,
+    services: resource.spec.services,
+    profile,
+    inputs:
+      profile &&
+      hash('sha256', canonicalJson([profile, space.status.endpointDigest]), 'base64url').slice(
+        0,
+        16,
+      ),
   };
 }
 
@@ -93,43 +146,4 @@ export function factsOf({ spec, status }: Space): SpaceFacts {
     activeSince: status.internal.activeSince,
     retryOnRecovery: spec.retryOnRecovery,
   };
-}
-
-function prepare(
-  { content, salt }: Revision,
-  owner: string,
-  namespace: string | undefined,
-): Wanted[] {
-  const listed = listManifests(specIn(content).sources).map(({ value, once }) =>
-    want(value as Manifest, { owner, once, salt, namespace }),
-  );
-  if (!namespace) return listed;
-  // A manifest for the namespace itself takes the implied one's place, at the front.
-  return [
-    ...new Map(
-      [ensureNamespace(namespace), ...listed].map((wanted) => [objectKey(wanted.ref), wanted]),
-    ).values(),
-  ];
-}
-
-const rendered = new WeakMap<Revision, { namespace: string | undefined; wanted: Wanted[] }>();
-
-/** The objects of a source's current revision, prepared once for all spaces. */
-export async function render({ store }: Fleet, source: StoredSource): Promise<Wanted[]> {
-  const revision = await store.resources.revision(source);
-  const namespace = source.environment?.spec.namespace;
-  const known = rendered.get(revision);
-  if (known && known.namespace === namespace) return known.wanted;
-  const wanted = prepare(revision, source.resource.metadata.name, namespace);
-  rendered.set(revision, { namespace, wanted });
-  return wanted;
-}
-
-export async function removalsOf(
-  { store }: Fleet,
-  source: StoredSource,
-  goal: Goal,
-): Promise<Removals> {
-  const { content, removals } = await store.resources.revision(source);
-  return goal === 'Delete' ? [...removals, ...fatesOf(specIn(content))] : removals;
 }

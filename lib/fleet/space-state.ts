@@ -3,20 +3,15 @@ import type { Entry } from '../kube/inventory.ts';
 import type { Wanted } from '../kube/wanted.ts';
 import type { Progress, Source, SpaceState, SpaceView } from '../reconcile/state.ts';
 import { Superseded } from '../reconcile/state.ts';
+import { bundleIn, type ServiceList } from '../resources/bundle.ts';
 import type { Notice } from '../resources/event.ts';
 import { groupOf, uidOf } from '../resources/meta.ts';
 import type { Removals } from '../resources/removals.ts';
-import { type Space, spaceKey, spaceKind } from '../resources/space.ts';
+import { isTornDown, type Space, spaceKey, spaceKind } from '../resources/space.ts';
 import type { Binding } from '../store/bindings.ts';
+import { objectsOf, removalsOf } from './contents.ts';
 import type { Fleet } from './fleet.ts';
-import {
-  factsOf,
-  listSources,
-  removalsOf,
-  render,
-  type StoredSource,
-  sourceOn,
-} from './sources.ts';
+import { factsOf, listSources, type StoredSource, sourceOn, subjectOf } from './sources.ts';
 
 export interface SpaceHooks {
   connect(space: Space): Promise<Cluster>;
@@ -71,11 +66,21 @@ export class RegistryState implements SpaceState {
   }
 
   wanted(source: Source): Promise<Wanted[]> {
-    return render(this.#fleet, this.#origin(source));
+    return objectsOf(this.#fleet, this.#origin(source));
+  }
+
+  async services(source: Source): Promise<{ list: ServiceList; salt: string }> {
+    const { content, salt } = await this.#fleet.store.resources.revision(this.#origin(source));
+    return { list: bundleIn(content).list, salt };
+  }
+
+  chart(digest: string): Promise<Buffer> {
+    return this.#fleet.store.charts.get(groupOf(this.#space), digest);
   }
 
   removals(source: Source): Promise<Removals> {
-    return removalsOf(this.#fleet, this.#origin(source), source.goal);
+    const torn = source.goal === 'Delete' && isTornDown(this.#space, source.name);
+    return removalsOf(this.#fleet, this.#origin(source), torn ? 'Teardown' : source.goal);
   }
 
   async save(source: Source, progress: Progress, inventory?: Entry[]): Promise<void> {
@@ -91,7 +96,11 @@ export class RegistryState implements SpaceState {
   async announce(source: Source, notice: Notice): Promise<void> {
     const { store, telemetry } = this.#fleet;
     const message = `${this.#space.metadata.name}: ${notice.message}`;
-    await store.resources.announce(this.#origin(source).resource, { ...notice, message });
+    await store.resources.announce(
+      subjectOf(this.#origin(source).resource),
+      { ...notice, message },
+      groupOf(this.#space),
+    );
     telemetry.info(notice.reason, {
       space: spaceKey(this.#space),
       source: source.name,

@@ -1,12 +1,12 @@
 import type { JobState } from '../resources/binding.ts';
-import type { Distribution, SourceStatus } from '../resources/distribution.ts';
 import { SPACE_DEREGISTERED } from '../resources/environment.ts';
 import { clip } from '../resources/limits.ts';
 import { readyCondition } from '../resources/meta.ts';
 import { selects } from '../resources/selectors.ts';
+import type { SourceStatus } from '../resources/source-status.ts';
 import { isTornDown, type Space } from '../resources/space.ts';
 import type { Deployment } from './deployment.ts';
-import type { StoredSource } from './sources.ts';
+import { nameOf, type StoredSource } from './sources.ts';
 
 /** Most in need of a person first. */
 const TROUBLE: JobState[] = ['Rejected', 'Failed', 'Retrying', 'Waiting'];
@@ -39,31 +39,53 @@ function verdictOnUnfinished(unfinished: Deployment[]): Verdict {
   return { reason: worst.progress.state, message: message + andOthers(troubled.length) };
 }
 
+function remarkOn(deployments: Deployment[], reason: string): string | undefined {
+  const found = deployments.filter(({ progress }) => progress?.reason === reason);
+  return (
+    found[0] &&
+    clip(`${found[0].space.metadata.name}: ${found[0].progress?.message}`, 900) +
+      andOthers(found.length)
+  );
+}
+
 /** A selector that matches nothing, or names a stranger, is often a typing mistake. */
 function verdictOnFinished(
-  distribution: Distribution,
-  selected: number,
+  origin: StoredSource,
+  deployments: Deployment[],
   spaces: ReadonlyMap<string, Space>,
 ): Verdict {
-  const { controlPlaneSelector: selector = {} } = distribution.spec;
+  const { controlPlaneSelector: selector = {} } = origin.resource.spec;
   const unknown = selector.names?.filter((name) => !spaces.has(name)) ?? [];
   const torn = [...spaces.values()].filter(
-    (space) => isTornDown(space, distribution.metadata.name) && selects(selector, space.metadata),
+    (space) => isTornDown(space, nameOf(origin)) && selects(selector, space.metadata),
   );
   const remarks = [
+    remarkOn(deployments, 'Drifted'),
     unknown.length > 0 && `this group has no space named ${unknown.join(', ')}`,
     torn.length > 0 && tornDownOn(torn),
   ];
   const message = clip(remarks.filter(Boolean).join('; '));
-  if (selected > 0) return { reason: 'Provisioned', message };
+  if (deployments.length > 0) return { reason: 'Provisioned', message };
   return { reason: 'NoSpacesSelected', message: message || 'the selector matches no space' };
 }
 
-/** Why a source that targets an environment cannot deploy, if it cannot. */
+/** Why a source that targets one space, or only rehearses, is not Ready, if it is not. */
 function gateOf(
   { resource, environment }: StoredSource,
+  deployments: Deployment[],
   spaces: ReadonlyMap<string, Space>,
 ): Verdict | undefined {
+  const { owner, services } = resource.spec;
+  if (owner?.namespace && !spaces.has(owner.name))
+    return {
+      reason: 'SpaceNotFound',
+      message: `this group has no space named ${owner.name}; Spaceport does not create clusters, so register one`,
+    };
+  if (services?.syncMode === 'DryRun')
+    return {
+      reason: 'DryRun',
+      message: remarkOn(deployments, 'DryRun') ?? 'there is nothing to do',
+    };
   const name = resource.spec.environment;
   if (!name) return undefined;
   if (!environment)
@@ -82,13 +104,19 @@ export function summarize(
   spaces: ReadonlyMap<string, Space>,
   now: number,
 ): SourceStatus {
-  const { resource: distribution } = origin;
-  const { generation: observedGeneration = 1, deletionTimestamp } = distribution.metadata;
+  const { resource } = origin;
+  const { generation: observedGeneration = 1, deletionTimestamp } = resource.metadata;
   // A space that has torn the source down is no longer part of its rollout.
   const deployments = all.filter(({ source }) => deletionTimestamp || source.goal === 'Apply');
-  const unfinished = deployments.filter(({ progress }) => progress?.state !== 'Succeeded');
-  const obstacle = unfinished.length > 0 ? verdictOnUnfinished(unfinished) : gateOf(origin, spaces);
-  const verdict = obstacle ?? verdictOnFinished(distribution, deployments.length, spaces);
+  const isUnfinished = ({ progress }: Deployment): boolean => progress?.state !== 'Succeeded';
+  // One that is no longer selected is, until its releases have gone.
+  const unfinished = all.filter(
+    (each) =>
+      isUnfinished(each) && (deletionTimestamp || !isTornDown(each.space, each.source.name)),
+  );
+  const obstacle =
+    unfinished.length > 0 ? verdictOnUnfinished(unfinished) : gateOf(origin, deployments, spaces);
+  const verdict = obstacle ?? verdictOnFinished(origin, deployments, spaces);
   const facts = {
     ...verdict,
     ...(deletionTimestamp && { reason: 'Deleting' }),
@@ -97,9 +125,12 @@ export function summarize(
   return {
     observedGeneration,
     selected: deployments.length,
-    provisioned: deletionTimestamp ? 0 : deployments.length - unfinished.length,
+    provisioned: deletionTimestamp
+      ? 0
+      : deployments.filter((each) => !isUnfinished(each) && each.progress?.reason !== 'DryRun')
+          .length,
     conditions: [
-      readyCondition(!obstacle && !deletionTimestamp, facts, distribution.status?.conditions, now),
+      readyCondition(!obstacle && !deletionTimestamp, facts, resource.status?.conditions, now),
     ],
   };
 }

@@ -10,6 +10,7 @@ import { appliedAs, hasMoved, survey } from './drift.ts';
 import { hasCode } from './errors.ts';
 import { type Failure, waiting } from './failure.ts';
 import type { Entry } from './inventory.ts';
+import type { Owner } from './owner.ts';
 import { explainRefusal } from './redaction.ts';
 import { CRD, inStages, NAMESPACE } from './stages.ts';
 import type { Wanted } from './wanted.ts';
@@ -20,7 +21,7 @@ const ESTABLISH_TIMEOUT_MS = 10_000;
 const SCHEMA_LAG_MS = 500;
 
 export interface ApplyPlan {
-  owner: string;
+  owner: Owner;
   wanted: Wanted[];
   parallel: boolean;
   /** Asked before each object. Once it says no, the rest is left for later. */
@@ -102,7 +103,8 @@ class Run {
         entry.failure = outcome.failure;
         return;
       }
-      entry.applied = appliedAs(wanted.digest, resource, outcome.live);
+      entry.applied = appliedAs(wanted.digest, resource, outcome.live, owner);
+      entry.drifted = undefined;
       if (outcome.wrote) this.#noteWrite(wanted, appliedBefore);
     } catch (error) {
       // While an object's whole API is down, the last that was known of it stands.
@@ -147,14 +149,15 @@ export async function applyAll(
   plan: ApplyPlan,
 ): Promise<ApplyReport> {
   const entries = new Map(inventory.map((entry) => [objectKey(entry), entry]));
-  const live = await survey(cluster, inventory);
+  const live = await survey(cluster, inventory, plan.owner.labelSelector);
   const due = plan.wanted.flatMap((wanted): Step[] => {
     const entry = entries.get(objectKey(wanted.ref));
     if (!entry) throw new Error(`${objectKey(wanted.ref)} was not recorded before being applied`);
     const { applied, failure, once } = entry;
     if (failure || (applied && once && !wanted.ensure)) return [];
     const seen = live.get(entry);
-    const current = applied?.digest === wanted.digest && !hasMoved(applied, seen, plan.owner);
+    const current =
+      applied?.digest === wanted.digest && !entry.drifted && !hasMoved(applied, seen, plan.owner);
     return current ? [] : [{ wanted, entry, seen }];
   });
 

@@ -1,20 +1,21 @@
-import { MANAGED_BY_LABEL } from '../resources/distribution.ts';
-import { sameJson, without } from '../resources/json.ts';
 import type { Manifest } from '../resources/manifest.ts';
 import type { ObjectMeta } from '../resources/meta.ts';
 import type { Address, Cluster } from './cluster.ts';
-import { type ApiError, hasCode } from './errors.ts';
+import { ApiError, hasCode } from './errors.ts';
 import { type Failure, rejected, waiting } from './failure.ts';
+import type { Owner } from './owner.ts';
 import { inheritFromKubectl } from './ownership.ts';
+import { bodyFor, pinned, wouldChange } from './preview.ts';
 import { reclaim } from './reclaim.ts';
-import { ownerOf, type Wanted } from './wanted.ts';
+import { clearForRecreation, isImmutableChange } from './recreate.ts';
+import type { Wanted } from './wanted.ts';
 
 export type ApplyOutcome = { live: ObjectMeta; wrote: boolean } | { failure: Failure };
 
 export interface ApplyRequest {
   address: Address;
   wanted: Wanted;
-  owner: string;
+  owner: Owner;
   /** This very manifest was applied before, so the object needs a write only if it drifted. */
   appliedBefore: boolean;
   /** The object as a list has just shown it, which saves a read. */
@@ -24,47 +25,43 @@ export interface ApplyRequest {
 const CONTENTION_RETRIES = 4;
 const TERMINATING = waiting('Terminating', 'it is being deleted');
 
-/** Pins a write to the state that was read, so that it cannot hit an object that changed hands. */
-function pinned(body: Manifest, { uid, resourceVersion }: Partial<ObjectMeta>): Manifest {
-  return { ...body, metadata: { ...body.metadata, uid, resourceVersion } };
-}
-
 /** Server-side apply has no create-only mode, but no live object is ever at this version. */
 const ABSENT = { resourceVersion: '1' };
 
-function content(object: Manifest): object {
-  return { ...object, metadata: without(object.metadata, 'managedFields') };
+function obstacle(live: ObjectMeta, owner: Owner): Failure | undefined {
+  const whose = owner.disowns(live);
+  if (whose) return rejected('Conflict', `conflict: ${whose}`);
+  return live.deletionTimestamp ? TERMINATING : undefined;
 }
 
-function obstacle(live: ObjectMeta, owner: string): Failure | undefined {
-  const current = ownerOf(live);
-  if (current !== owner) {
-    const whose = current ? `is managed by "${current}"` : 'already exists';
-    return rejected(
-      'Conflict',
-      `conflict: it ${whose}; to adopt it, label it ${MANAGED_BY_LABEL}=${owner}`,
-    );
-  }
-  return live.deletionTimestamp ? TERMINATING : undefined;
+async function create(
+  cluster: Cluster,
+  { address, wanted, owner }: ApplyRequest,
+): Promise<ApplyOutcome> {
+  return {
+    live: await cluster.apply(address, pinned(wanted.body, ABSENT), owner.manager),
+    wrote: true,
+  };
 }
 
 /** For a manifest that the server finds invalid, which may be only because of someone's edit. */
 async function applyOverEdits(
   cluster: Cluster,
-  { address, wanted }: ApplyRequest,
+  { address, owner }: ApplyRequest,
+  body: Manifest,
   live: ObjectMeta,
   refusal: ApiError,
 ): Promise<ObjectMeta> {
   const object = await cluster.read(address);
   const fields = refusal.causes.map(({ field }) => field);
-  const managedFields = object && reclaim(object, wanted.body, fields);
+  const managedFields = object && reclaim(object, body, fields, owner.manager);
   if (!managedFields) throw refusal;
   const taken = await cluster.patchMetadata(address, {
     resourceVersion: live.resourceVersion,
     managedFields,
   });
   try {
-    return await cluster.apply(address, pinned(wanted.body, taken));
+    return await cluster.apply(address, pinned(body, taken), owner.manager);
   } catch (error) {
     // The manifest itself is at fault, so the fields go back to those who had them.
     const { resourceVersion } = taken;
@@ -79,33 +76,41 @@ async function update(
   request: ApplyRequest,
   found: ObjectMeta,
 ): Promise<ApplyOutcome> {
-  const { address, wanted, appliedBefore } = request;
-  const managedFields = inheritFromKubectl(found);
+  const { address, wanted, owner, appliedBefore } = request;
+  const managedFields = inheritFromKubectl(found, owner.manager);
   const live = managedFields
     ? await cluster.patchMetadata(address, {
         resourceVersion: found.resourceVersion,
         managedFields,
       })
     : found;
+
+  const whole = appliedBefore || wanted.excluded ? await cluster.read(address) : undefined;
+  if (whole && whole.metadata.resourceVersion !== live.resourceVersion)
+    throw new ApiError(409, 'it keeps changing');
+  const body = whole ? bodyFor(wanted, whole) : wanted.body;
   try {
-    if (appliedBefore) {
-      // The server's own dry run knows what defaults, webhooks and other managers make of it.
-      const after = await cluster.dryRun(address, pinned(wanted.body, live));
-      const now = await cluster.read(address);
-      if (now && sameJson(content(now), content(after))) return { live, wrote: false };
-    }
-    return { live: await cluster.apply(address, pinned(wanted.body, live)), wrote: true };
+    if (
+      appliedBefore &&
+      whole &&
+      !(await wouldChange(cluster, address, wanted, whole, owner.manager))
+    )
+      return { live, wrote: false };
+    return { live: await cluster.apply(address, pinned(body, live), owner.manager), wrote: true };
   } catch (error) {
     if (!hasCode(error, 422)) throw error;
-    return { live: await applyOverEdits(cluster, request, live, error), wrote: true };
+    if (!isImmutableChange(error))
+      return { live: await applyOverEdits(cluster, request, body, live, error), wrote: true };
+    return (await clearForRecreation(cluster, address, wanted, live, error))
+      ? create(cluster, request)
+      : { failure: TERMINATING };
   }
 }
 
 async function attempt(cluster: Cluster, request: ApplyRequest): Promise<ApplyOutcome> {
   const { address, wanted, owner, seen } = request;
   const live = seen ?? (await cluster.readMetadata(address));
-  if (!live)
-    return { live: await cluster.apply(address, pinned(wanted.body, ABSENT)), wrote: true };
+  if (!live) return create(cluster, request);
   if (wanted.ensure && !live.deletionTimestamp) return { live, wrote: false };
   const failure = wanted.ensure ? TERMINATING : obstacle(live, owner);
   if (failure) return { failure };

@@ -1,3 +1,4 @@
+import type { IncomingMessage } from 'node:http';
 import { valueAt } from '../resources/json.ts';
 import { resourcePath } from '../resources/kinds.ts';
 import { clip } from '../resources/limits.ts';
@@ -5,9 +6,8 @@ import type { Manifest, ObjectRef } from '../resources/manifest.ts';
 import type { ObjectMeta } from '../resources/meta.ts';
 import type { Call, Connection } from './connection.ts';
 import { type ApiResource, Discovery } from './discovery.ts';
-import { ApiError, Unreachable, unlessMissing } from './errors.ts';
-
-export const FIELD_MANAGER = 'spaceport';
+import { ApiError, hasCode, Unreachable, unlessMissing } from './errors.ts';
+import { FIELD_MANAGER } from './owner.ts';
 
 const metadataAs = (kind: string): string =>
   `application/json;as=${kind};g=meta.k8s.io;v=v1,application/json`;
@@ -36,6 +36,10 @@ export class Cluster {
   constructor(connection: Connection) {
     this.#connection = connection;
     this.discovery = new Discovery(connection);
+  }
+
+  get server(): string {
+    return this.#connection.server;
   }
 
   async version(timeoutMs: number): Promise<string> {
@@ -102,20 +106,47 @@ export class Cluster {
     for await (const { metadata } of items) yield metadata;
   }
 
-  async apply(address: Address, body: Manifest): Promise<ObjectMeta> {
-    return (await this.#apply(address, body, { headers: METADATA })).metadata;
+  async apply(address: Address, body: Manifest, fieldManager: string): Promise<ObjectMeta> {
+    return (await this.#apply(address, body, { query: { fieldManager }, headers: METADATA }))
+      .metadata;
   }
 
   /** The object as it would be after `apply`. */
-  dryRun(address: Address, body: Manifest): Promise<Manifest> {
-    return this.#apply(address, body, { query: { dryRun: 'All' } });
+  dryRun(address: Address, body: Manifest, fieldManager: string): Promise<Manifest> {
+    return this.#apply(address, body, { query: { fieldManager, dryRun: 'All' } });
   }
 
-  async patchMetadata(address: Address, metadata: Partial<ObjectMeta>): Promise<ObjectMeta> {
+  /** Throws unless the object could be created were its name free, which the server checks last. */
+  async checkCreation({ resource, namespace }: Address, body: Manifest): Promise<void> {
+    const query = { dryRun: 'All', fieldValidation: 'Strict', timeout: SERVER_TIMEOUT };
+    try {
+      await this.#connection.send(resourcePath(resource, namespace), {
+        method: 'POST',
+        query,
+        body: { ...body, metadata: { ...body.metadata, namespace } },
+      });
+    } catch (error) {
+      if (!hasCode(error, 409)) throw error;
+    }
+  }
+
+  /** Someone else's request, made with this connection's token and under its permit. */
+  relay(path: string, call: Call): Promise<IncomingMessage | number> {
+    const writes = call.method !== 'GET';
+    return this.#connection.relay(path, {
+      ...call,
+      query: { timeout: writes ? SERVER_TIMEOUT : undefined },
+    });
+  }
+
+  patchMetadata(address: Address, metadata: Partial<ObjectMeta>): Promise<ObjectMeta> {
+    return this.patch(address, { metadata });
+  }
+
+  async patch(address: Address, body: object): Promise<ObjectMeta> {
     const headers = { ...METADATA, 'content-type': 'application/merge-patch+json' };
     const query = { fieldManager: FIELD_MANAGER };
-    return (await this.#send(address, { method: 'PATCH', headers, query, body: { metadata } }))
-      .metadata;
+    return (await this.#send(address, { method: 'PATCH', headers, query, body })).metadata;
   }
 
   /** Deletes exactly the state that was read. Returns the object if it is still terminating. */
@@ -140,7 +171,7 @@ export class Cluster {
   #apply(address: Address, body: Manifest, { query, headers }: Call): Promise<Manifest> {
     return this.#send(address, {
       method: 'PATCH',
-      query: { fieldManager: FIELD_MANAGER, force: 'true', fieldValidation: 'Strict', ...query },
+      query: { force: 'true', fieldValidation: 'Strict', ...query },
       headers: { 'content-type': 'application/apply-patch+yaml', ...headers },
       body: { ...body, metadata: { ...body.metadata, namespace: address.namespace } },
     });

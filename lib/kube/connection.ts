@@ -1,4 +1,4 @@
-import type { IncomingHttpHeaders } from 'node:http';
+import type { IncomingHttpHeaders, IncomingMessage } from 'node:http';
 import { Agent, request } from 'node:https';
 import { pipeline } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -33,16 +33,18 @@ export interface Call {
   timeoutMs?: number;
 }
 
-interface Reply {
+interface Reply<Body> {
   status: number;
   headers: IncomingHttpHeaders;
-  text: string;
+  body: Body;
 }
+
+type Consume<Body> = (response: IncomingMessage) => Promise<Body>;
 
 class StaleSocket extends Error {}
 
 /** A server reads an apply as YAML, which takes these for line breaks or refuses them, unless escaped. */
-function encode(body: unknown): string {
+export function encode(body: unknown): string {
   return JSON.stringify(body).replace(
     /[\u007f-\u009f\u2028\u2029\ufeff\ufffe\uffff]/g,
     (char) => `\\u${char.charCodeAt(0).toString(16).padStart(4, '0')}`,
@@ -67,14 +69,15 @@ export class Connection {
     this.#agent = options.agent ?? new Agent({ keepAlive: true, ca: options.ca });
   }
 
+  get server(): string {
+    return this.#options.server;
+  }
+
   async send<T>(path: string, call: Call = {}): Promise<T> {
-    const reply = await this.#exchange(path, call);
-    const body = parseReply(reply.text);
+    const reply = await this.#exchange(path, call, readText);
+    const body = parseReply(reply.body);
     const { host } = new URL(this.#options.server);
-    if (reply.status === 401) {
-      const { message } = new ApiError(401, body);
-      throw new Unreachable('Unauthorized', `${host} refused the token (401): ${message}`);
-    }
+    if (reply.status === 401) throw this.#unauthorized(body);
     if (reply.status < 200 || reply.status > 299) throw new ApiError(reply.status, body);
     if (typeof body !== 'object' || body === null) {
       throw new Unreachable('InvalidResponse', `${host} answered with something other than JSON`);
@@ -101,20 +104,39 @@ export class Connection {
     } while (next);
   }
 
+  /** The reply as it arrives, for passing on. Of one that is still throttled, only the status. */
+  async relay(path: string, call: Call): Promise<IncomingMessage | number> {
+    // A reply that may be retried is read at once, which frees its socket.
+    const { status, body } = await this.#exchange(path, call, async (response) =>
+      response.statusCode === 401 || response.statusCode === 429 ? readText(response) : response,
+    );
+    if (typeof body !== 'string') return body;
+    if (status === 401) throw this.#unauthorized(parseReply(body));
+    return status;
+  }
+
   close(): void {
     this.#agent.destroy();
   }
 
-  async #exchange(path: string, call: Call): Promise<Reply> {
+  #unauthorized(body: unknown): Unreachable {
+    const { host } = new URL(this.#options.server);
+    return new Unreachable(
+      'Unauthorized',
+      `${host} refused the token (401): ${new ApiError(401, body).message}`,
+    );
+  }
+
+  async #exchange<Body>(path: string, call: Call, consume: Consume<Body>): Promise<Reply<Body>> {
     let refused: string | undefined;
     for (let throttled = 0; ; ) {
       const token = await this.#options.token(refused);
       if (call.method && call.method !== 'GET') {
         this.#options.beforeWrite?.(call.timeoutMs ?? REQUEST_TIMEOUT_MS);
       }
-      let reply: Reply;
+      let reply: Reply<Body>;
       try {
-        reply = await this.#attempt(path, call, token);
+        reply = await this.#attempt(path, call, token, consume);
       } catch (error) {
         // Bounded by the size of the pool: each such failure takes one socket out of it.
         if (error instanceof StaleSocket) continue;
@@ -141,7 +163,12 @@ export class Connection {
     return true;
   }
 
-  #attempt(path: string, call: Call, token: string | undefined): Promise<Reply> {
+  #attempt<Body>(
+    path: string,
+    call: Call,
+    token: string | undefined,
+    consume: Consume<Body>,
+  ): Promise<Reply<Body>> {
     const url = new URL(this.#options.server.replace(/\/$/, '') + path);
     for (const [name, value] of Object.entries(call.query ?? {})) {
       if (value !== undefined) url.searchParams.set(name, value);
@@ -168,9 +195,9 @@ export class Connection {
         reject(closedWhileIdle ? new StaleSocket() : error);
       });
       outgoing.on('response', (response) => {
-        const gzipped = response.headers['content-encoding'] === 'gzip';
-        readText(gzipped ? pipeline(response, createGunzip(), () => {}) : response).then(
-          (text) => resolve({ status: response.statusCode ?? 0, headers: response.headers, text }),
+        consume(response).then(
+          (read) =>
+            resolve({ status: response.statusCode ?? 0, headers: response.headers, body: read }),
           reject,
         );
       });
@@ -179,7 +206,11 @@ export class Connection {
   }
 }
 
-async function readText(stream: AsyncIterable<Buffer>): Promise<string> {
+async function readText(response: IncomingMessage): Promise<string> {
+  const gzipped = response.headers['content-encoding'] === 'gzip';
+  const stream: AsyncIterable<Buffer> = gzipped
+    ? pipeline(response, createGunzip(), () => {})
+    : response;
   const chunks: Buffer[] = [];
   let size = 0;
   for await (const chunk of stream) {

@@ -56,6 +56,10 @@ export class Discovery {
     return undefined;
   }
 
+  forgetAll(): void {
+    this.#lists.clear();
+  }
+
   forget(ref: KindRef): void {
     this.#lists.delete(groupVersionPath(ref));
   }

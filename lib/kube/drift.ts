@@ -1,6 +1,6 @@
 import { hash } from 'node:crypto';
 import pLimit from 'p-limit';
-import { MANAGED_BY_LABEL } from '../resources/distribution.ts';
+
 import { canonicalJson } from '../resources/json.ts';
 import { kindKey, objectKey } from '../resources/manifest.ts';
 import type { ObjectMeta } from '../resources/meta.ts';
@@ -8,32 +8,50 @@ import { addressOf, type Cluster } from './cluster.ts';
 import type { ApiResource } from './discovery.ts';
 import { ApiError } from './errors.ts';
 import { type Applied, type Entry, isWatched } from './inventory.ts';
+import type { Owner } from './owner.ts';
 import { ownEntry } from './ownership.ts';
-import { ownerOf } from './wanted.ts';
 
-function ownedFields(live: ObjectMeta): string {
-  return hash('sha256', canonicalJson(ownEntry(live)?.fieldsV1 ?? {}), 'base64url').slice(0, 12);
+function ownedFields(live: ObjectMeta, { manager }: Owner): string {
+  return hash('sha256', canonicalJson(ownEntry(live, manager)?.fieldsV1 ?? {}), 'base64url').slice(
+    0,
+    12,
+  );
 }
 
-export function appliedAs(digest: string, resource: ApiResource, live: ObjectMeta): Applied {
+export function appliedAs(
+  digest: string,
+  resource: ApiResource,
+  live: ObjectMeta,
+  owner: Owner,
+): Applied {
   const { uid, resourceVersion, generation } = live;
-  return { digest, resource, uid, resourceVersion, generation, fields: ownedFields(live) };
+  return { digest, resource, uid, resourceVersion, generation, fields: ownedFields(live, owner) };
 }
 
 /** Whether an object may have stopped matching its manifest. Changes to status do not count. */
-export function hasMoved(applied: Applied, live: ObjectMeta | undefined, owner: string): boolean {
-  if (!live || live.uid !== applied.uid || ownerOf(live) !== owner) return true;
+export function hasMoved(applied: Applied, live: ObjectMeta | undefined, owner: Owner): boolean {
+  if (!live || live.uid !== applied.uid || owner.disowns(live)) return true;
   if (live.resourceVersion === applied.resourceVersion) return false;
   // Without a generation there is no telling a change of status from an edit.
   if (live.generation === undefined || live.deletionTimestamp) return true;
-  return live.generation !== applied.generation || ownedFields(live) !== applied.fields;
+  return live.generation !== applied.generation || ownedFields(live, owner) !== applied.fields;
+}
+
+/** Whether an entry deserves a closer look. Drift that has been reported does not, until it moves again. */
+export function isSuspect(entry: Entry, live: ObjectMeta | undefined, owner: Owner): boolean {
+  if (entry.drifted === 'Deleted') return live !== undefined;
+  return isWatched(entry) ? hasMoved(entry.applied, live, owner) : entry.kept?.lasting === false;
 }
 
 /**
  * Lists the watched objects' metadata, with one request per kind. An object that is absent from
  * the answer may be gone, relabelled or unlistable: only reading it tells which.
  */
-export async function survey(cluster: Cluster, entries: Entry[]): Promise<Map<Entry, ObjectMeta>> {
+export async function survey(
+  cluster: Cluster,
+  entries: Entry[],
+  labelSelector: string,
+): Promise<Map<Entry, ObjectMeta>> {
   const found = new Map<Entry, ObjectMeta>();
   const byKind = Map.groupBy(entries.filter(isWatched), kindKey);
   await pLimit(8).map(byKind.values(), async (watched) => {
@@ -46,7 +64,7 @@ export async function survey(cluster: Cluster, entries: Entry[]): Promise<Map<En
       objectKey({ ...first, namespace: resource.namespaced ? namespace : '', name });
     const wanted = Map.groupBy(watched, keyOf);
     try {
-      for await (const live of cluster.listMetadata(resource, only, MANAGED_BY_LABEL)) {
+      for await (const live of cluster.listMetadata(resource, only, labelSelector)) {
         for (const entry of wanted.get(keyOf(live)) ?? []) found.set(entry, live);
       }
     } catch (error) {

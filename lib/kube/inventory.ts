@@ -1,5 +1,6 @@
 import { type ObjectRef, objectKey } from '../resources/manifest.ts';
 import type { Removals } from '../resources/removals.ts';
+import type { HelmOptions } from '../resources/service-spec.ts';
 import type { ApiResource } from './discovery.ts';
 import type { Failure } from './failure.ts';
 import type { Wanted } from './wanted.ts';
@@ -32,18 +33,53 @@ export interface Entry extends ObjectRef {
   applied?: Applied;
   failure?: Failure;
   kept?: Kept;
+  /** It no longer matches its manifest, and was left so. */
+  drifted?: 'Changed' | 'Deleted';
+  /** For an entry that is a Helm release, not an object. */
+  release?: ReleaseState;
+}
+
+export interface ReleaseState {
+  /** Service keys. It is uninstalled before these are. */
+  dependsOn: string[];
+  /** As its service last had them, which is how it is uninstalled. */
+  options: HelmOptions;
+  /** What its name was rendered from. While that is the same, so is the name. */
+  namedFor?: string;
+  deployed?: {
+    /** Of Helm's record of the revision that `objects` are about. */
+    uid?: string;
+    /** A digest of all that the revision was made from. */
+    intent: string;
+    /** Its template, if that is only a step on the way. */
+    via?: string;
+    /** Its workloads have been seen ready. */
+    ready?: true;
+  };
+  objects: Entry[];
+  /** Failures that cost something to repeat, such as a Helm revision each. */
+  setback?: { attempts: number; retryAt?: number; failure: Failure };
+  /** What there is to say of a release that has not failed. */
+  remark?: { reason: 'Drifted' | 'DryRun' | 'Disabled'; message: string };
+  /** The whole list has been provisioned with it. */
+  provisioned?: true;
+  verdict?: { ready: boolean; since: number };
 }
 
 /**
  * The inventory to record before touching the cluster: all that is wanted, in order, and all that
  * is still to be pruned. An object that is neither wanted nor among the removals is let go.
  */
-export function widen(inventory: Entry[], wanted: Wanted[], removals: Removals): Entry[] {
+export function widen(
+  inventory: Entry[],
+  wanted: Pick<Wanted, 'ref' | 'once' | 'listedAs'>[],
+  removals: Removals,
+): Entry[] {
   const known = new Map(inventory.map((entry) => [objectKey(entry), entry]));
   const current = wanted.map(({ ref, once, listedAs }): Entry => {
-    const { applied, failure } = known.get(objectKey(ref)) ?? {};
+    const { applied, failure, drifted, release } = known.get(objectKey(ref)) ?? {};
     known.delete(objectKey(ref));
-    return { ...ref, once: once || undefined, listedAs, applied, failure };
+    return { ...ref, once: once || undefined, listedAs, applied, failure, drifted, release };
   });
   const fates = new Map(known.size > 0 ? removals : []);
   const dropped = [...known].flatMap(([key, entry]): Entry[] => {

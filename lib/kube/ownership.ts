@@ -1,6 +1,5 @@
 import { union } from '../resources/field-set.ts';
 import type { ManagedFieldsEntry, ObjectMeta } from '../resources/meta.ts';
-import { FIELD_MANAGER } from './cluster.ts';
 
 /**
  * Those who wrote the whole object from a manifest. One-off commands such as `kubectl scale` or
@@ -8,9 +7,9 @@ import { FIELD_MANAGER } from './cluster.ts';
  */
 const MANIFEST_WRITERS = ['kubectl-client-side-apply', 'kubectl-create', 'kubectl'];
 
-export function ownEntry(live: ObjectMeta): ManagedFieldsEntry | undefined {
+export function ownEntry(live: ObjectMeta, own: string): ManagedFieldsEntry | undefined {
   return live.managedFields?.find(
-    ({ manager, operation }) => manager === FIELD_MANAGER && operation === 'Apply',
+    ({ manager, operation }) => manager === own && operation === 'Apply',
   );
 }
 
@@ -18,8 +17,11 @@ export function ownEntry(live: ObjectMeta): ManagedFieldsEntry | undefined {
  * The `managedFields` that make Spaceport the heir of kubectl. Otherwise kubectl would go on
  * sharing every field of an adopted object, and none could ever be removed.
  */
-export function inheritFromKubectl(live: ObjectMeta): ManagedFieldsEntry[] | undefined {
-  if (ownEntry(live)) return undefined;
+export function inheritFromKubectl(
+  live: ObjectMeta,
+  own: string,
+): ManagedFieldsEntry[] | undefined {
+  if (ownEntry(live, own)) return undefined;
   const entries = live.managedFields ?? [];
   const writers = entries.filter(
     ({ manager, subresource }) => MANIFEST_WRITERS.includes(manager) && !subresource,
@@ -30,7 +32,7 @@ export function inheritFromKubectl(live: ObjectMeta): ManagedFieldsEntry[] | und
   const inherited = writers.filter(({ apiVersion }) => apiVersion === first.apiVersion);
   const fieldsV1 = inherited.map((entry) => entry.fieldsV1 ?? {}).reduce(union);
   return [
-    { ...first, manager: FIELD_MANAGER, operation: 'Apply', fieldsV1 },
+    { ...first, manager: own, operation: 'Apply', fieldsV1 },
     ...entries.filter((entry) => !inherited.includes(entry)),
   ];
 }

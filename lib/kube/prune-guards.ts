@@ -4,6 +4,7 @@ import { displayName, kindKey, type ObjectRef } from '../resources/manifest.ts';
 import type { ObjectMeta } from '../resources/meta.ts';
 import { type Address, addressOf, type Cluster } from './cluster.ts';
 import type { Entry, Kept } from './inventory.ts';
+import type { Owner } from './owner.ts';
 import { CRD, NAMESPACE } from './stages.ts';
 
 /** An object that some source wants on this cluster. */
@@ -20,6 +21,7 @@ export interface Leftover extends Claim {
 
 export interface Candidate {
   cluster: Cluster;
+  owner: Owner;
   entry: Entry;
   address: Address;
   live: ObjectMeta;
@@ -45,6 +47,13 @@ const annotated: Guard = ({ entry, live }) =>
   entry.keep || forbidsPruning(live)
     ? always(`it is annotated ${PRUNE_ANNOTATION}: "false"`)
     : undefined;
+
+const keptByOwner: Guard = ({ owner: { keepAnnotation }, live }) => {
+  const [name, value] = keepAnnotation ?? [];
+  return name && live.annotations?.[name] === value
+    ? always(`it is annotated ${name}: ${value}`)
+    : undefined;
+};
 
 const wantedElsewhere: Guard = ({ entry, address, claims }) => {
   const claim = claims.find(
@@ -98,7 +107,14 @@ const crdInUse: Guard = async ({ cluster, entry, address, claims }) => {
 };
 
 export async function reasonToKeep(candidate: Candidate): Promise<Kept | undefined> {
-  for (const guard of [createdOnce, annotated, wantedElsewhere, namespaceInUse, crdInUse]) {
+  for (const guard of [
+    createdOnce,
+    annotated,
+    keptByOwner,
+    wantedElsewhere,
+    namespaceInUse,
+    crdInUse,
+  ]) {
     const kept = await guard(candidate);
     if (kept) return kept;
   }

@@ -4,15 +4,17 @@ import { despiteContention } from './apply.ts';
 import { addressOf, type Cluster } from './cluster.ts';
 import { waiting } from './failure.ts';
 import type { Entry, Kept } from './inventory.ts';
+import type { Owner } from './owner.ts';
 import { type Claim, type Leftover, reasonToKeep } from './prune-guards.ts';
 import { explainRefusal } from './redaction.ts';
-import { inPruneOrder, NAMESPACE } from './stages.ts';
-import { ownerOf, type Wanted } from './wanted.ts';
+import { inPruneOrder, isCustom, NAMESPACE } from './stages.ts';
+import type { Wanted } from './wanted.ts';
 
 export interface PrunePlan {
-  owner: string;
+  owner: Owner;
   /** What every source of this cluster wants right now. Asked before each deletion. */
   claims(): Promise<Claim[]>;
+  /** Of the other sources. */
   leftovers(): Promise<Leftover[]>;
   /** Whether an object counts as pruned only once it has gone, not once its deletion has begun. */
   untilGone: boolean;
@@ -37,7 +39,7 @@ async function pruneObject(
   const live = await cluster.readMetadata(address);
   if (!live) return 'Done';
   // An object created once was left to another tool, which is free to drop the label.
-  if (ownerOf(live) !== plan.owner && !(entry.once && entry.applied)) return 'Done';
+  if (plan.owner.disowns(live) && !(entry.once && entry.applied)) return 'Done';
   // One object can go by two names, such as in two API groups.
   if (inventory.some(({ dropped, applied }) => !dropped && applied?.uid === live.uid))
     return 'Done';
@@ -45,10 +47,17 @@ async function pruneObject(
 
   const claims = await plan.claims();
   const all = kindKey(entry) === NAMESPACE ? await plan.leftovers() : [];
-  const leftovers = all.filter(
-    ({ source, ref }) => source !== plan.owner && ref.namespace === entry.name,
-  );
-  const kept = await reasonToKeep({ cluster, entry, address, live, claims, leftovers, inventory });
+  const leftovers = all.filter(({ ref }) => ref.namespace === entry.name);
+  const kept = await reasonToKeep({
+    cluster,
+    owner: plan.owner,
+    entry,
+    address,
+    live,
+    claims,
+    leftovers,
+    inventory,
+  });
   if (kept) return { kept };
   if (leftovers[0]) return { behind: leftovers[0] };
   const terminating = await cluster.delete(address, live);
@@ -56,9 +65,8 @@ async function pruneObject(
 }
 
 function needsItsOperator(entry: Entry, live: ObjectMeta, graceMs: number): boolean {
-  const custom = entry.group.includes('.') && !entry.group.endsWith('.k8s.io');
   // The timestamp is cut to whole seconds.
-  return custom && Date.now() < Date.parse(live.deletionTimestamp ?? '') + 1000 + graceMs;
+  return isCustom(entry) && Date.now() < Date.parse(live.deletionTimestamp ?? '') + 1000 + graceMs;
 }
 
 /**

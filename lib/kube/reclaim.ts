@@ -68,8 +68,9 @@ export function reclaim(
   live: Manifest,
   wanted: Manifest,
   fields: string[],
+  manager: string,
 ): ManagedFieldsEntry[] | undefined {
-  const own = ownEntry(live.metadata);
+  const own = ownEntry(live.metadata, manager);
   if (!own) return undefined;
   const paths = fields
     .map((field) => field.replace(/\[\d+\]/g, `.${ITEM}`).split('.'))

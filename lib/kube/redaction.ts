@@ -4,7 +4,7 @@ import { ApiError } from './errors.ts';
 import { type Failure, failureFrom, type Redact } from './failure.ts';
 import type { Wanted } from './wanted.ts';
 
-const SECRETS = { group: '', version: 'v1', plural: 'secrets', namespaced: true };
+export const SECRETS = { group: '', version: 'v1', plural: 'secrets', namespaced: true };
 
 function spellings(secret: Manifest): string[] {
   return Object.values(secret.data ?? {}).flatMap((value) => {

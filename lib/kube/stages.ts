@@ -42,3 +42,8 @@ export function inPruneOrder<T extends ObjectRef>(entries: T[]): T[] {
   const rank = (entry: T): number => (stageOf(entry) === 1 ? ORDINARY : stageOf(entry));
   return entries.toReversed().toSorted((a, b) => rank(b) - rank(a));
 }
+
+/** Whether a kind comes from a CRD, as far as its group tells. */
+export function isCustom({ group }: ObjectRef): boolean {
+  return group.includes('.') && !group.endsWith('.k8s.io');
+}

@@ -1,5 +1,5 @@
 import { createHmac } from 'node:crypto';
-import { MANAGED_BY_LABEL } from '../resources/distribution.ts';
+import { type DriftExclusions, excludedPaths } from '../resources/drift-rules.ts';
 import { canonicalJson, without } from '../resources/json.ts';
 import {
   isSecret,
@@ -9,7 +9,8 @@ import {
   refOf,
   withSecretData,
 } from '../resources/manifest.ts';
-import { LAST_APPLIED, type ObjectMeta } from '../resources/meta.ts';
+import { LAST_APPLIED } from '../resources/meta.ts';
+import type { Owner } from './owner.ts';
 
 /** A manifest, ready to send. */
 export interface Wanted {
@@ -19,13 +20,18 @@ export interface Wanted {
   once: boolean;
   /** It only has to exist, and is nobody's: it gets no label, and one that is there will do. */
   ensure?: true;
-  /** Its key as the manifest has it, where it was given a namespace since. */
+  /** Its key as the manifest has it, where that was a template or had no namespace. */
   listedAs?: string;
+  /** JSON pointers to the fields that are set only when the object is created. */
+  excluded?: string[];
+  /** It has yet to be rendered for its space, from this. */
+  template?: { manifest: Manifest; origin: Origin };
 }
 
 export interface Origin {
-  owner: string;
+  owner: Pick<Owner, 'labels' | 'annotations'>;
   once: boolean;
+  exclusions?: DriftExclusions;
   /** Keeps a digest, which is stored in clear, from confirming a guess at a secret. */
   salt: string;
   /** For a manifest that names none. */
@@ -57,29 +63,35 @@ function normalize(manifest: Manifest): Manifest {
   return manifest;
 }
 
-export function ownerOf(metadata: ObjectMeta): string | undefined {
-  return metadata.labels?.[MANAGED_BY_LABEL];
+export function digestOf(value: unknown, salt: string): string {
+  return createHmac('sha256', salt).update(canonicalJson(value)).digest('base64url').slice(0, 22);
 }
 
-export function want(manifest: Manifest, { owner, once, salt, namespace }: Origin): Wanted {
+export function want(
+  manifest: Manifest,
+  { owner, once, salt, namespace, exclusions = [] }: Origin,
+): Wanted {
   const listed = refOf(manifest);
   const placed =
     namespace &&
     !listed.namespace &&
     !(CLUSTER_SCOPED.test(listed.kind) && /^$|\.k8s\.io$/.test(listed.group));
-  const annotations = without(manifest.metadata.annotations ?? {}, LAST_APPLIED);
+  const annotations = {
+    ...without(manifest.metadata.annotations ?? {}, LAST_APPLIED),
+    ...owner.annotations,
+  };
   const metadata = {
     ...without(manifest.metadata, ...SERVER_FIELDS),
     ...(placed && { namespace }),
-    labels: { ...manifest.metadata.labels, [MANAGED_BY_LABEL]: owner },
+    labels: { ...manifest.metadata.labels, ...owner.labels },
     annotations: Object.keys(annotations).length > 0 ? annotations : undefined,
   };
   const body = { ...normalize(manifest), metadata };
-  const digest = createHmac('sha256', salt)
-    .update(canonicalJson(body))
-    .digest('base64url')
-    .slice(0, 22);
-  return { ref: refOf(body), body, digest, once, listedAs: placed ? objectKey(listed) : undefined };
+  const ref = refOf(body);
+  const paths = excludedPaths(exclusions, ref, body);
+  const excluded = paths.length > 0 ? paths : undefined;
+  const digest = digestOf(excluded ? [body, excluded] : body, salt);
+  return { ref, body, digest, once, excluded, listedAs: placed ? objectKey(listed) : undefined };
 }
 
 export function ensureNamespace(name: string): Wanted {

@@ -14,12 +14,13 @@ export type Decision =
 /** Whether the recorded progress is about what the source asks for now. */
 export function isCurrent(
   progress: Progress | undefined,
-  source: Pick<Source, 'revision' | 'goal'>,
+  source: Pick<Source, 'revision' | 'goal' | 'inputs'>,
   space: Pick<SpaceFacts, 'clusterUID'>,
 ): progress is Progress {
   return (
-    progress?.revision === source.revision &&
-    progress.goal === source.goal &&
+    progress?.goal === source.goal &&
+    (progress.emptied ||
+      (progress.revision === source.revision && progress.inputs === source.inputs)) &&
     (space.clusterUID === undefined || progress.clusterUID === space.clusterUID)
   );
 }

@@ -1,8 +1,9 @@
 import { type Entry, widen } from '../kube/inventory.ts';
-import type { Wanted } from '../kube/wanted.ts';
 import { sameJson, without } from '../resources/json.ts';
 import { type ObjectRef, objectKey } from '../resources/manifest.ts';
+import type { Desire, Desires } from './desires.ts';
 import { noticesFor, type Snapshot } from './notices.ts';
+import { isFrozen, widenReleases } from './services/entries.ts';
 import type { Progress, Source, SpaceFacts, SpaceState } from './state.ts';
 
 export type JobKind = 'start' | 'continue' | 'recheck';
@@ -12,7 +13,7 @@ export class Job {
   readonly source: Source;
   readonly kind: JobKind;
   progress: Progress;
-  wanted: Wanted[] = [];
+  desire: Desire = { objects: [] };
   /** The working copy. Until `prepare`, the recorded inventory has not even been read. */
   inventory: Entry[] | undefined;
   readonly #state: SpaceState;
@@ -31,32 +32,44 @@ export class Job {
     this.kind = kind;
     this.#before = { progress: recorded, inventory: [] };
     this.#recorded = this.#before;
-    const { revision, goal } = source;
+    const { revision, goal, inputs } = source;
     // A space that was registered again has yet to say which cluster it is.
     const clusterUID = space.clusterUID ?? recorded?.clusterUID;
-    const fresh = { revision, goal, clusterUID, attempts: 0, waits: 0 };
+    const begun = {
+      revision,
+      goal,
+      inputs,
+      clusterUID,
+      attempts: 0,
+      waits: 0,
+      fresh: true,
+    } as const;
     this.progress =
       recorded && kind !== 'start'
         ? recorded
-        : { ...fresh, state: 'Running', updatedAt: Date.now() };
+        : { ...begun, state: 'Running', updatedAt: Date.now() };
     // The cluster was replaced under the same name, and nothing that was known of it holds.
     if (recorded && recorded.clusterUID !== clusterUID) this.inventory = [];
   }
 
   /** Records every object that the job may create, before it creates any. */
-  async prepare(): Promise<void> {
+  async prepare(desires: Desires): Promise<void> {
     const { source } = this;
-    this.wanted = source.goal === 'Apply' ? await this.#state.wanted(source) : [];
+    if (source.goal === 'Apply') this.desire = await desires.of(source);
     this.#before.inventory = await this.#state.inventory(source);
-    const removals = await this.#state.removals(source);
-    const inventory = widen(this.inventory ?? this.#before.inventory, this.wanted, removals);
+    const inventory = await this.#widen(this.inventory ?? this.#before.inventory);
     if (!this.progress.resume) for (const entry of inventory) entry.failure = undefined;
     this.inventory = inventory;
 
     const known = new Set(this.#before.inventory.map(objectKey));
-    if (this.kind === 'start' || inventory.some((entry) => !known.has(objectKey(entry)))) {
-      await this.#record({ ...this.progress, state: 'Running' });
+    if (this.progress.fresh || inventory.some((entry) => !known.has(objectKey(entry)))) {
+      await this.#record({ ...this.progress, state: 'Running', fresh: undefined });
     }
+  }
+
+  /** Records more that the job may have to delete, before the cluster forgets it. */
+  checkpoint(): Promise<void> {
+    return this.#record({ ...this.progress, state: 'Running' });
   }
 
   /** Writes nothing and announces nothing if the job found everything as it was. */
@@ -67,6 +80,15 @@ export class Job {
     for (const notice of noticesFor(this.#before, this.#recorded, repaired)) {
       await this.#state.announce(this.source, notice);
     }
+  }
+
+  async #widen(recorded: Entry[]): Promise<Entry[]> {
+    const { source, desire, progress } = this;
+    if (isFrozen(source, recorded)) return structuredClone(recorded);
+    const removals = await this.#state.removals(source);
+    return source.services
+      ? widenReleases(recorded, desire.services?.releases ?? [], removals, progress.fresh === true)
+      : widen(recorded, desire.objects, removals);
   }
 
   #changedInventory(): Entry[] | undefined {

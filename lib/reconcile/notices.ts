@@ -1,6 +1,7 @@
 import type { Entry } from '../kube/inventory.ts';
 import type { Notice } from '../resources/event.ts';
 import { displayName, type ObjectRef, objectKey } from '../resources/manifest.ts';
+import { driftIn } from './services/entries.ts';
 import type { Progress } from './state.ts';
 
 export interface Snapshot {
@@ -14,6 +15,17 @@ export function noticesFor(before: Snapshot, after: Snapshot, repaired: ObjectRe
   if (repaired.length > 0) {
     const message = `restored ${repaired.map(displayName).join(', ')}`;
     notices.push({ type: 'Normal', reason: 'DriftRepaired', message });
+  }
+
+  const driftBefore = new Set(before.inventory.map(driftIn));
+  for (const entry of after.inventory) {
+    const drift = driftIn(entry);
+    if (drift && !driftBefore.has(drift))
+      notices.push({
+        type: 'Warning',
+        reason: 'Drifted',
+        message: `${displayName(entry)}: ${drift}`,
+      });
   }
 
   const keptBefore = new Set(before.inventory.filter(({ kept }) => kept).map(objectKey));

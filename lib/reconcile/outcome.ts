@@ -1,7 +1,8 @@
 import type { Entry } from '../kube/inventory.ts';
 import { clip } from '../resources/limits.ts';
 import { displayName } from '../resources/manifest.ts';
-import type { Progress } from './state.ts';
+import { driftIn } from './services/entries.ts';
+import { jobIn, type Progress } from './state.ts';
 import { attemptDelayMs, MAX_ATTEMPTS, type Timing, waitDelayMs } from './timing.ts';
 
 interface Why {
@@ -11,8 +12,8 @@ interface Why {
 
 /** The same job, with nothing left over from how its last attempt ended. */
 function next(progress: Progress, now: number, changes: Partial<Progress>): Progress {
-  const { revision, goal, clusterUID, attempts, state } = progress;
-  return { revision, goal, clusterUID, attempts, state, waits: 0, updatedAt: now, ...changes };
+  const { attempts, state, fresh } = progress;
+  return { ...jobIn(progress), fresh, attempts, state, waits: 0, updatedAt: now, ...changes };
 }
 
 export function afterUnreachable(
@@ -41,6 +42,14 @@ export function afterWaiting(progress: Progress, why: Why, timing: Timing, now: 
   });
 }
 
+export function afterRejection(
+  progress: Progress,
+  { reason, message }: Why,
+  now: number,
+): Progress {
+  return next(progress, now, { state: 'Rejected', attempts: 0, reason, message: clip(message) });
+}
+
 export function afterRunningOutOfTime(progress: Progress, now: number): Progress {
   return next(progress, now, { state: 'Queued', waits: progress.waits, resume: true });
 }
@@ -51,6 +60,22 @@ function describe(entries: Entry[], explain: (entry: Entry) => string | undefine
   if (!first) return '';
   const others = entries.length > 1 ? ` (and ${entries.length - 1} more)` : '';
   return clip(`${displayName(first)}: ${explain(first)}`, 900) + others;
+}
+
+function success({ goal }: Progress, inventory: Entry[]): Pick<Progress, 'reason' | 'message'> {
+  const about = (explain: (entry: Entry) => string | undefined): string =>
+    describe(inventory.filter(explain), explain);
+  const rehearsed = about(({ release }) =>
+    release?.remark?.reason === 'DryRun' ? release.remark.message : undefined,
+  );
+  if (rehearsed) return { reason: 'DryRun', message: rehearsed };
+  const drifted = about(driftIn);
+  if (drifted) return { reason: 'Drifted', message: drifted };
+  const kept = about((entry) => entry.kept?.why);
+  return {
+    reason: goal === 'Delete' ? 'Deleted' : 'Applied',
+    message: kept ? `left behind ${kept}` : undefined,
+  };
 }
 
 /** Sums up an attempt that tried every object. */
@@ -71,15 +96,12 @@ export function afterAttempt(
       ? { ...afterWaiting(progress, why, timing, now), attempts: 0, triedAll: true }
       : next(progress, now, { state: 'Rejected', attempts: 0, triedAll: true, ...why });
   }
-  const kept = describe(
-    inventory.filter((entry) => entry.kept),
-    (entry) => entry.kept?.why,
-  );
+  const emptied = (progress.goal === 'Delete' && inventory.length === 0) || undefined;
   return next(progress, now, {
     state: 'Succeeded',
     attempts: 0,
     triedAll: true,
-    reason: progress.goal === 'Delete' ? 'Deleted' : 'Applied',
-    message: kept ? `left behind ${kept}` : undefined,
+    emptied,
+    ...success(progress, inventory),
   });
 }

@@ -1,21 +1,41 @@
+import type { Helm } from '../helm/program.ts';
+import { TemplateError } from '../helm/render.ts';
 import type { Cluster } from '../kube/cluster.ts';
 import { Unreachable } from '../kube/errors.ts';
+import type { PassContext } from './context.ts';
 import { converge } from './converge.ts';
 import { decide } from './decide.ts';
+import { Desires } from './desires.ts';
 import { Job } from './job.ts';
-import { afterAttempt, afterRunningOutOfTime, afterUnreachable, afterWaiting } from './outcome.ts';
-import { LeaseLost, type SpaceFacts, type SpaceState, Superseded } from './state.ts';
+import {
+  afterAttempt,
+  afterRejection,
+  afterRunningOutOfTime,
+  afterUnreachable,
+  afterWaiting,
+} from './outcome.ts';
+import { convergeServices } from './services/converge.ts';
+import { byPrecedence } from './services/rivals.ts';
+import {
+  jobIn,
+  LeaseLost,
+  type Source,
+  type SpaceFacts,
+  type SpaceState,
+  Superseded,
+} from './state.ts';
 import type { Timing } from './timing.ts';
 import { Watcher } from './watcher.ts';
 
 export interface PassOptions {
+  helm: Helm;
   timing: Timing;
   /** UIDs of sources that a drift check wants looked at. */
   recheck: ReadonlySet<string>;
   /** Whether the caller will run the pass again at once if it throws `Superseded`. */
   willRetry?: boolean;
-  /** False once it is too late to start on another object. */
-  hasTime(): boolean;
+  /** False once it is too late to start on another object, or on something that takes this long. */
+  hasTime(forMs?: number): boolean;
 }
 
 async function open(state: SpaceState, space: SpaceFacts, timing: Timing): Promise<Cluster> {
@@ -64,27 +84,42 @@ async function admitFault(
   await job.finish(afterWaiting(job.progress, why, timing, Date.now())).catch(() => {});
 }
 
-async function run(
-  job: Job,
-  cluster: Cluster,
-  watcher: Watcher,
-  options: PassOptions,
-): Promise<void> {
-  const { source, wanted, inventory = [] } = job;
-  const { timing, hasTime } = options;
-  const { finished, repaired } = await converge({
-    cluster,
-    source,
-    wanted,
-    inventory,
-    watcher,
-    timing,
-    hasTime,
-  });
+/** False if the job is over already. */
+async function prepare(job: Job, desires: Desires): Promise<boolean> {
+  try {
+    await job.prepare(desires);
+    return true;
+  } catch (error) {
+    if (!(error instanceof TemplateError)) throw error;
+    await job.finish(
+      afterRejection(job.progress, { reason: 'TemplateError', message: error.message }, Date.now()),
+    );
+    return false;
+  }
+}
+
+async function run(job: Job, context: PassContext): Promise<void> {
+  const { finished, repaired } = await (job.source.services ? convergeServices : converge)(
+    context,
+    job,
+  );
   const progress = finished
-    ? afterAttempt(job.progress, inventory, timing, Date.now())
+    ? afterAttempt(job.progress, job.inventory ?? [], context.timing, Date.now())
     : afterRunningOutOfTime(job.progress, Date.now());
   await job.finish(progress, repaired);
+}
+
+async function requeue(state: SpaceState, watcher: Watcher, source: Source): Promise<void> {
+  const progress = (await state.progress((await watcher.view()).sources)).get(source.uid);
+  if (progress?.goal !== 'Apply') return;
+  await state.save(source, {
+    ...jobIn(progress),
+    state: 'Queued',
+    attempts: 0,
+    waits: 0,
+    fresh: progress.fresh,
+    updatedAt: Date.now(),
+  });
 }
 
 /** Returns the errors that are Spaceport's own. One source's does not stop the others. */
@@ -92,13 +127,12 @@ async function runAll(
   jobs: Job[],
   state: SpaceState,
   watcher: Watcher,
-  options: PassOptions,
+  options: PassOptions & Pick<PassContext, 'requeue'>,
 ): Promise<unknown[]> {
   const errors: unknown[] = [];
-  const attempt = async (job: Job, step: Promise<void>): Promise<boolean> => {
+  const attempt = async (job: Job, step: Promise<unknown>): Promise<unknown> => {
     try {
-      await step;
-      return true;
+      return await step;
     } catch (error) {
       errors.push(error);
       await admitFault(job, error, options);
@@ -116,8 +150,10 @@ async function runAll(
   }
 
   try {
+    const desires = new Desires(state, options.helm, cluster.server);
+    const context = { ...options, state, cluster, watcher, desires };
     const prepared: Job[] = [];
-    for (const job of jobs) if (await attempt(job, job.prepare())) prepared.push(job);
+    for (const job of jobs) if (await attempt(job, prepare(job, desires))) prepared.push(job);
     // A deletion marks its source and then reads bindings. Having written the bindings, read the
     // sources, and one of the two is sure to see the other.
     await watcher.reread();
@@ -126,7 +162,7 @@ async function runAll(
     for (const job of prepared) {
       const step = async (): Promise<void> => {
         try {
-          if (!lost) return await run(job, cluster, watcher, options);
+          if (!lost) return await run(job, context);
         } catch (error) {
           if (!(error instanceof Unreachable)) throw error;
           lost = error;
@@ -139,6 +175,13 @@ async function runAll(
   } finally {
     cluster.close();
   }
+}
+
+/** Manifests go before services, whose hooks can be slow, and a job that has had an invocation already goes last. */
+function byTurn(a: Job, b: Job): number {
+  const rank = ({ progress, source }: Job): number =>
+    (progress.resume ? 2 : 0) + (source.services ? 1 : 0);
+  return rank(a) - rank(b) || (a.source.services ? byPrecedence(a.source, b.source) : 0);
 }
 
 /**
@@ -155,6 +198,13 @@ export async function runPass(
   const jobs: Job[] = [];
   const wakeTimes: number[] = [];
 
+  // An edit to one list of services may settle another's conflict with it.
+  const contested = sources.some(
+    (source) =>
+      source.services &&
+      decide({ source, space, progress: recorded.get(source.uid), recheck: false, now: Date.now() })
+        .kind === 'start',
+  );
   for (const source of sources) {
     const progress = recorded.get(source.uid);
     const now = Date.now();
@@ -162,7 +212,7 @@ export async function runPass(
       source,
       space,
       progress,
-      recheck: options.recheck.has(source.uid),
+      recheck: options.recheck.has(source.uid) || (contested && progress?.reason === 'Conflict'),
       now,
     });
     if (decision.kind === 'wait') {
@@ -175,9 +225,13 @@ export async function runPass(
     }
   }
 
-  // A job that has used up one invocation already goes after the others.
-  jobs.sort((a, b) => Number(a.progress.resume ?? 0) - Number(b.progress.resume ?? 0));
-  const errors = jobs.length > 0 ? await runAll(jobs, state, watcher, options) : [];
+  jobs.sort(byTurn);
+  const again = (source: Source): Promise<void> => {
+    wakeTimes.push(Date.now());
+    return requeue(state, watcher, source);
+  };
+  const errors =
+    jobs.length > 0 ? await runAll(jobs, state, watcher, { ...options, requeue: again }) : [];
   if (errors.length > 0) throw errors[0];
 
   for (const { progress } of jobs) {

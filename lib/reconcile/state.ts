@@ -2,9 +2,11 @@ import type { Cluster } from '../kube/cluster.ts';
 import type { Entry } from '../kube/inventory.ts';
 import type { Wanted } from '../kube/wanted.ts';
 import type { JobState } from '../resources/binding.ts';
+import type { ServiceList, Terms } from '../resources/bundle.ts';
 import type { Notice } from '../resources/event.ts';
 import type { Removals } from '../resources/removals.ts';
 import type { Phase } from '../resources/space.ts';
+import type { Profile } from '../resources/templates.ts';
 
 /** What a source asks of one space. `None` means leave the cluster as it is. */
 export type Goal = 'Apply' | 'Delete' | 'None';
@@ -12,11 +14,19 @@ export type Goal = 'Apply' | 'Delete' | 'None';
 /** Anything that wants something on spaces, as it concerns one of them. */
 export interface Source {
   uid: string;
+  /** As users know it, which for a bundle is by its owner. */
+  kind: string;
   name: string;
   revision: number;
   goal: Goal;
   parallel: boolean;
+  createdAt: number;
   changedAt: number;
+  /** For a list of services. */
+  services?: Terms['services'];
+  /** For a source with templates: what they see of the space, and a digest of that. */
+  profile?: Profile;
+  inputs?: string;
 }
 
 export interface SpaceFacts {
@@ -39,6 +49,7 @@ export interface SpaceView {
 export interface Progress {
   revision: number;
   goal: Goal;
+  inputs?: string;
   /** The cluster that the inventory is about. */
   clusterUID?: string;
   state: JobState;
@@ -52,6 +63,10 @@ export interface Progress {
   resume?: true;
   /** The attempt got to every object, so the inventory has a result for each. */
   triedAll?: true;
+  /** No attempt has got as far as the inventory yet, so what earlier jobs gave up on is still there. */
+  fresh?: true;
+  /** A deletion left nothing, so no later revision has anything to delete. */
+  emptied?: true;
   nextAttemptAt?: number;
   updatedAt: number;
 }
@@ -63,6 +78,8 @@ export interface SpaceState {
   progress(sources: Source[]): Promise<Map<string, Progress>>;
   inventory(source: Source): Promise<Entry[]>;
   wanted(source: Source): Promise<Wanted[]>;
+  services(source: Source): Promise<{ list: ServiceList; salt: string }>;
+  chart(digest: string): Promise<Buffer>;
   /** All that the source's goal takes off a cluster. */
   removals(source: Source): Promise<Removals>;
   /** Throws if anyone else wrote the binding since it was read. No inventory means keep it. */
@@ -80,4 +97,14 @@ export class LeaseLost extends Error {
 /** What was read has since been changed by someone else. Reading again is the cure. */
 export class Superseded extends Error {
   override readonly name = 'Superseded';
+}
+
+/** Which job a progress is about. */
+export function jobIn({
+  revision,
+  goal,
+  inputs,
+  clusterUID,
+}: Progress): Pick<Progress, 'revision' | 'goal' | 'inputs' | 'clusterUID'> {
+  return { revision, goal, inputs, clusterUID };
 }

@@ -1,4 +1,5 @@
 import type { Claim, Leftover } from '../kube/prune-guards.ts';
+import type { Desires } from './desires.ts';
 import type { Source, SpaceState, SpaceView } from './state.ts';
 
 /** How long a pass may go on acting on what it last read. */
@@ -27,21 +28,21 @@ export class Watcher {
   }
 
   /** False once the source was edited or deleted, or stopped selecting this space. */
-  async stillAsks({ uid, revision, goal }: Source): Promise<boolean> {
+  async stillAsks({ uid, revision, goal, inputs }: Source): Promise<boolean> {
     const now = (await this.view()).sources.find((source) => source.uid === uid);
-    return now?.revision === revision && now.goal === goal;
+    return now?.revision === revision && now.goal === goal && now.inputs === inputs;
   }
 
-  async claims(): Promise<Claim[]> {
+  async claims(desires: Desires): Promise<Claim[]> {
     const { sources } = await this.view();
-    this.#claims ??= this.#collectClaims(sources);
+    this.#claims ??= this.#collectClaims(sources, desires);
     return this.#claims;
   }
 
-  /** What sources have kept, or left by deselecting the space, or are still to delete. */
-  async leftovers(): Promise<Leftover[]> {
+  /** What other sources have kept, or left by deselecting the space, or are still to delete. */
+  async leftovers(asking: Source): Promise<Leftover[]> {
     const leftovers: Leftover[] = [];
-    for (const source of (await this.view()).sources) {
+    for (const source of (await this.view()).sources.filter(({ uid }) => uid !== asking.uid)) {
       for (const entry of await this.#state.inventory(source)) {
         const wanted = source.goal === 'Apply' && !entry.dropped;
         if (!entry.applied || wanted || entry.failure?.reason === 'Terminating') continue;
@@ -55,11 +56,10 @@ export class Watcher {
     return leftovers;
   }
 
-  async #collectClaims(sources: Source[]): Promise<Claim[]> {
+  async #collectClaims(sources: Source[], desires: Desires): Promise<Claim[]> {
     const claims: Claim[] = [];
     for (const source of sources.filter(({ goal }) => goal === 'Apply')) {
-      for (const { ref } of await this.#state.wanted(source))
-        claims.push({ source: source.name, ref });
+      claims.push(...(await desires.claimsOf(source)));
     }
     return claims;
   }

@@ -1,4 +1,5 @@
 import * as z from 'zod';
+import { driftExclusions } from './drift-rules.ts';
 import { type JsonObject, without } from './json.ts';
 import { ageColumn, type Kind, nameColumn, type Review } from './kind.ts';
 import { limits } from './limits.ts';
@@ -13,20 +14,16 @@ import {
   openLists,
   refOf,
 } from './manifest.ts';
-import {
-  condition,
-  dottedName,
-  type ObjectMeta,
-  type Resource,
-  readyCondition,
-  readyOf,
-} from './meta.ts';
+import { dottedName, type ObjectMeta, type Resource } from './meta.ts';
 import { type Removals, removalsAfter } from './removals.ts';
 import { fieldPath } from './schema.ts';
 import { spaceSelector } from './selectors.ts';
+import { currentStatus, type SourceStatus, sourceStatus, tallyColumns } from './source-status.ts';
 
 export const MANAGED_BY_LABEL = 'resourcedistribution.spaces.upbound.io/managed-by';
 export const PRUNE_ANNOTATION = 'resourcedistribution.spaces.upbound.io/prune';
+
+export const RECREATE_ANNOTATION = 'spaceport.dev/recreate';
 
 export function forbidsPruning(metadata: ObjectMeta): boolean {
   return metadata.annotations?.[PRUNE_ANNOTATION] === 'false';
@@ -41,6 +38,10 @@ const manifestSource = z.strictObject({
       '`Reconcile`, the default, keeps each object matching its manifest. `ApplyOnce` creates it, ' +
         'and then never changes, recreates or deletes it.',
     ),
+  template: z
+    .boolean()
+    .optional()
+    .describe('Render the keys and strings of these manifests as Go templates, for each space.'),
   inline: z
     .strictObject({
       manifests: z
@@ -70,24 +71,15 @@ const spec = z.strictObject({
       '`Listed` applies one at a time, in order. `Parallel` goes in stages, CRDs and namespaces ' +
         'first and webhooks last, concurrently within each.',
     ),
+  driftExclusions: driftExclusions
+    .optional()
+    .describe('Fields that belong to someone else once the object exists.'),
   allowEmpty: z
     .boolean()
     .optional()
     .describe('Accept a distribution with no manifests. Under `Delete`, that prunes everything.'),
 });
 export type DistributionSpec = z.infer<typeof spec>;
-
-const status = z.strictObject({
-  observedGeneration: z.int().describe('The generation that this status refers to.'),
-  selected: z.int().describe('How many spaces the selector matches.'),
-  provisioned: z.int().describe('How many of them have applied this generation.'),
-  conditions: z.array(condition).describe('`Ready` is true once all of them have.'),
-});
-
-export type SourceStatus = z.infer<typeof status> & {
-  /** For which goal the spaces were last woken, and when. */
-  internal?: { woken: string; wokenAt: number };
-};
 
 /** As the registry lists it: the manifests are in its revision. */
 export interface Distribution extends Resource {
@@ -101,15 +93,16 @@ export function specIn(content: JsonObject): DistributionSpec {
 
 export interface ListedManifest extends Located {
   once: boolean;
+  template: boolean;
 }
 
 export function listManifests(sources: ManifestSource[]): ListedManifest[] {
-  return sources.flatMap(({ strategy, inline }, source) =>
+  return sources.flatMap(({ strategy, template = false, inline }, source) =>
     inline.manifests
       .flatMap((value, index) =>
         openLists(value, ['spec', 'sources', source, 'inline', 'manifests', index]),
       )
-      .map((located) => ({ ...located, once: strategy === 'ApplyOnce' })),
+      .map((located) => ({ ...located, once: strategy === 'ApplyOnce', template })),
   );
 }
 
@@ -171,24 +164,6 @@ function review(distribution: Distribution): Review {
   };
 }
 
-/** Until the planner has seen a change, the stored status is about the past and must not show. */
-function currentStatus({ metadata, status: stored }: Distribution): SourceStatus {
-  const generation = metadata.generation ?? 1;
-  const deleting = metadata.deletionTimestamp !== undefined;
-  const reason = deleting ? 'Deleting' : 'Progressing';
-  if (stored?.observedGeneration === generation) {
-    if (!deleting || readyOf(stored)?.reason === reason) return stored;
-  }
-  const facts = { reason, message: 'Queued', observedGeneration: generation };
-  const since = readyOf(stored)?.lastTransitionTime ?? metadata.creationTimestamp ?? '';
-  return {
-    observedGeneration: stored?.observedGeneration ?? 0,
-    selected: stored?.selected ?? 0,
-    provisioned: 0,
-    conditions: [readyCondition(false, facts, undefined, Date.parse(since))],
-  };
-}
-
 export const distributionKind: Kind<Distribution> = {
   group: 'spaces.upbound.io',
   version: 'v1alpha1',
@@ -201,21 +176,20 @@ export const distributionKind: Kind<Distribution> = {
   name: dottedName,
   fields: {
     spec: spec.describe('What goes where.'),
-    status: status.describe('How far the rollout has come.'),
+    status: sourceStatus.describe('How far the rollout has come.'),
   },
   writtenBy: 'Admin',
-  outline: (content) => ({ spec: without(specIn(content), 'sources') }),
+  outline: (content) => ({
+    spec: without(specIn(content), 'sources'),
+    internal: specIn(content).sources.some(({ template }) => template)
+      ? { templated: true }
+      : undefined,
+  }),
   removals: (previous, earlier, next) =>
     specIn(next).deletionPolicy === 'Delete'
       ? removalsAfter(earlier, fatesOf(specIn(previous)), fatesOf(specIn(next)))
       : [],
-  columns: [
-    nameColumn,
-    { name: 'Ready', value: ({ status }) => readyOf(status)?.status },
-    { name: 'Provisioned', value: ({ status }) => `${status?.provisioned}/${status?.selected}` },
-    { name: 'Message', wide: true, value: ({ status }) => readyOf(status)?.message },
-    ageColumn,
-  ],
+  columns: [nameColumn, ...tallyColumns, ageColumn],
   review,
   status: currentStatus,
 };

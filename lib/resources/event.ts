@@ -35,7 +35,7 @@ export const eventKind: Kind<Event> = {
   shortNames: ['ev'],
   namespaced: true,
   readOnly: true,
-  description: 'Something that happened to a space or a distribution. Kept for seven days.',
+  description: 'Something that happened to a space or a source. Kept for seven days.',
   name: dottedName,
   fields,
   selectable: [
@@ -53,7 +53,13 @@ export const eventKind: Kind<Event> = {
 };
 
 /** The name starts with the subject's, so that one object's events can be read by prefix. */
-export function eventAbout(subject: Resource, notice: Notice, now: number, uid: string): Event {
+export function eventAbout(
+  subject: Resource,
+  notice: Notice,
+  now: number,
+  uid: string,
+  group: string | undefined = subject.metadata.namespace,
+): Event {
   const { name, namespace } = subject.metadata;
   const time = timestamp(now);
   return {
@@ -61,7 +67,7 @@ export function eventAbout(subject: Resource, notice: Notice, now: number, uid: 
     kind: 'Event',
     metadata: {
       name: `${name}.${now.toString(16)}${uid.slice(0, 5)}`,
-      namespace: namespace ?? DEFAULT_GROUP,
+      namespace: group ?? DEFAULT_GROUP,
       uid,
       creationTimestamp: time,
     },

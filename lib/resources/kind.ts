@@ -6,7 +6,8 @@ import type { Removals } from './removals.ts';
 
 export type Role = 'Viewer' | 'Editor' | 'Admin' | 'FleetAdmin';
 
-export type Feature = 'distributions';
+export const allFeatures = ['distributions', 'services'] as const;
+export type Feature = (typeof allFeatures)[number];
 
 export interface Column<T> {
   name: string;
@@ -20,11 +21,23 @@ export interface Review {
   warnings?: string[];
 }
 
+/** All that the store needs to know of a kind. */
+export interface StoredKind<T extends Resource = Resource> {
+  kind: string;
+  /** For content that is large or secret: what of it may stand outside the sealed revision. */
+  outline?(content: JsonObject): JsonObject;
+  /** What a new revision may take off the clusters, given the one before. */
+  removals?(previous: JsonObject, earlier: Removals, next: JsonObject): Removals;
+  /** Status as it is served, where that is more than what is stored. */
+  status?(resource: T): T['status'];
+}
+
 /** One row of the table that drives storage, discovery, OpenAPI, columns and reference docs. */
-export interface Kind<T extends Resource = Resource> {
+export interface Kind<T extends Resource = Resource> extends StoredKind<T> {
   group: string;
   version: string;
-  kind: string;
+  /** Served too, with the same fields. */
+  olderVersions?: readonly string[];
   plural: string;
   shortNames?: string[];
   namespaced: boolean;
@@ -43,17 +56,11 @@ export interface Kind<T extends Resource = Resource> {
   deletedBy?: Role;
   /** Puts what a user sent into the form in which it is owned and stored. It has not been validated. */
   normalize?(submitted: JsonObject): JsonObject;
-  /** For content that is large or secret: what of it may stand outside the sealed revision. */
-  outline?(content: JsonObject): JsonObject;
-  /** What a new revision may take off the clusters, given the one before. */
-  removals?(previous: JsonObject, earlier: Removals, next: JsonObject): Removals;
   /** Paths that field selectors may use, beside name and namespace. */
   selectable?: string[];
   columns: Column<T>[];
   /** Rules that a schema cannot state. Runs once the schema has passed. */
   review?(resource: T, previous: T | undefined): Review;
-  /** Status as it is served, where that is more than what is stored. */
-  status?(resource: T): T['status'];
 }
 
 export function qualifiedName({ plural, group }: Kind): string {

@@ -5,10 +5,14 @@ import { configMapKind, secretKind } from './config.ts';
 import { distributionKind } from './distribution.ts';
 import { environmentKind } from './environment.ts';
 import { eventKind } from './event.ts';
+import { helmRepositoryKind } from './helm-repository.ts';
 import type { Kind } from './kind.ts';
 import { apiVersionOf } from './manifest.ts';
 import { namespaceKind } from './namespace.ts';
+import { ownerKinds } from './service-owner.ts';
+import { serviceTemplateKind } from './service-template.ts';
 import { spaceKind } from './space.ts';
+import { templateChainKind } from './template-chain.ts';
 
 export const kinds: Kind[] = [
   namespaceKind,
@@ -21,7 +25,17 @@ export const kinds: Kind[] = [
   environmentKind,
   distributionKind,
   bindingKind,
+  helmRepositoryKind,
+  serviceTemplateKind,
+  templateChainKind,
+  ...ownerKinds,
 ];
+
+/** A row for each version of each kind. */
+export const servedKinds: Kind[] = kinds.flatMap((kind) => [
+  kind,
+  ...(kind.olderVersions ?? []).map((version) => ({ ...kind, version })),
+]);
 
 export function groupVersionPath(kind: Pick<Kind, 'group' | 'version'>): string {
   return `/${kind.group ? 'apis' : 'api'}/${apiVersionOf(kind)}`;

@@ -13,6 +13,12 @@ export const limits = {
   valuesBytes: MB,
   spaces: 10_000,
   sourcesPerGroup: 500,
+  services: 100,
+  groupsPerSource: 100,
+  spacesInStatus: 100,
+  indexBytes: 64 * MB,
+  chartBytes: 16 * MB,
+  unpackedChartBytes: 100 * MB,
   nameLength: 63,
   messageLength: 1000,
 } as const;

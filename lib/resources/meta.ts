@@ -30,7 +30,7 @@ export interface ObjectMeta {
   managedFields?: ManagedFieldsEntry[];
 }
 
-/** An object of Spaceport's API. `status.internal` is for Spaceport alone and is never served. */
+/** An object of Spaceport's API. `internal` and `status.internal` are Spaceport's alone, and never served. */
 export interface Resource {
   apiVersion: string;
   kind: string;

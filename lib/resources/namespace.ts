@@ -9,7 +9,7 @@ export const namespaceKind: Kind = {
   plural: 'namespaces',
   shortNames: ['ns'],
   namespaced: false,
-  description: 'A group: a set of spaces, and the distributions that may select them.',
+  description: 'A group: a set of spaces, and the sources that may select them.',
   name: plainName,
   fields: {
     spec: z.strictObject({}).prefault({}).describe('A group has no settings.'),

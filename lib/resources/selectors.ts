@@ -15,7 +15,7 @@ const requirement = z
   });
 export type Requirement = z.infer<typeof requirement>;
 
-const labelSelector = z.strictObject({
+export const labelSelector = z.strictObject({
   matchLabels: labels.optional().describe('Labels that must all have these values.'),
   matchExpressions: z.array(requirement).optional().describe('Tests that must all pass.'),
 });

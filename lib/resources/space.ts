@@ -13,7 +13,7 @@ const spec = z.strictObject({
   teardown: z
     .strictObject({
       all: z.boolean().optional().describe('Every source, later ones included.'),
-      sources: z.array(dottedName).optional().describe('The names of distributions.'),
+      sources: z.array(dottedName).optional().describe('The names of sources, of any kind.'),
     })
     .optional()
     .describe(
@@ -29,6 +29,10 @@ const status = z.strictObject({
   cloudID: z.string().describe("The cluster's identity in its cloud."),
   clusterUID: z.string().optional().describe("The UID of the cluster's `kube-system` namespace."),
   version: z.string().optional().describe("The cluster's Kubernetes version."),
+  endpointDigest: z
+    .string()
+    .optional()
+    .describe("Changes with the cluster's address, which is not stored."),
   namespaces: z.int().optional().describe('How many namespaces the last discovery found.'),
   discoveryError: z.string().optional().describe('Why the last discovery failed, if it did.'),
   consecutiveFailures: z.int().optional().describe('Failed probes in a row, counted up to 3.'),
@@ -43,6 +47,7 @@ export type SpaceStatus = z.infer<typeof status> & {
     /** When the newest recorded probe was scheduled. A repeated message counts only once. */
     probedFor?: number;
     activeSince?: number;
+
     /** The period for which discovery last ran. */
     discoveredFor?: number;
   };

@@ -13,9 +13,10 @@ export const folders = {
   revisions: 'revisions',
   inventories: 'inventories',
   reports: 'reports',
+  charts: 'charts',
 } as const;
 
-/** Reports apart, objects are written once under a fresh key and never changed, so a reader needs no lock. */
+/** Reports apart, objects are written once under a fresh key, or their digest, and never changed, so a reader needs no lock. */
 export class Bucket {
   readonly #client: S3Client;
   readonly #name: string;

@@ -1,11 +1,14 @@
 import { crc32 } from 'node:zlib';
 import type { Table } from './table.ts';
 
-/** Work for one function: planning a group, or a pass on a space (`group/name`). */
+/** Work for one function: planning a group, a pass on a space (`group/name`), or resolving. */
 export interface Task {
-  queue: 'plan' | 'apply';
+  queue: 'plan' | 'apply' | 'resolve';
   key: string;
 }
+
+/** The key for what belongs to no group. */
+export const FLEET_WIDE = '*';
 
 /** Spreads the index's writes over partitions. Lowering it would strand marks. */
 const SHARDS = 8;

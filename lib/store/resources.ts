@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { type Event, eventAbout, eventKind, type Notice } from '../resources/event.ts';
 import { type JsonObject, parseJson, without } from '../resources/json.ts';
-import type { Kind } from '../resources/kind.ts';
+import type { StoredKind } from '../resources/kind.ts';
 import {
   contentOf,
   groupOf,
@@ -53,7 +53,7 @@ export interface Scope {
   includeRetired?: boolean;
 }
 
-function keyOf(kind: Pick<Kind, 'kind'>, namespace: string | undefined, name: string): Key {
+function keyOf(kind: StoredKind, namespace: string | undefined, name: string): Key {
   return { pk: `kind#${kind.kind}`, sk: `${namespace ?? ''}/${name}` };
 }
 
@@ -66,7 +66,7 @@ function read<T extends Resource>(item: Item): Stored<T> {
 }
 
 /** The part of a resource that its DynamoDB item holds. */
-export function recordOf(kind: Kind, resource: Resource): Resource {
+export function recordOf(kind: StoredKind, resource: Resource): Resource {
   const metadata = without(resource.metadata, 'resourceVersion');
   if (!kind.outline) return { ...without(resource, 'status'), metadata };
   // kubectl's annotation repeats the whole spec, secrets and all.
@@ -91,7 +91,7 @@ export class Resources {
   }
 
   async get<T extends Resource>(
-    kind: Kind<T>,
+    kind: StoredKind<T>,
     namespace: string | undefined,
     name: string,
     { includeRetired }: Pick<Scope, 'includeRetired'> = {},
@@ -100,7 +100,10 @@ export class Resources {
     return item && (includeRetired || !item.retired) ? read(item) : undefined;
   }
 
-  async *scan<T extends Resource>(kind: Kind<T>, scope: Scope = {}): AsyncGenerator<Stored<T>> {
+  async *scan<T extends Resource>(
+    kind: StoredKind<T>,
+    scope: Scope = {},
+  ): AsyncGenerator<Stored<T>> {
     const { pk, sk } = keyOf(kind, scope.namespace, scope.namePrefix ?? '');
     const prefix = scope.namespace ? sk : '';
     const after = scope.after?.startsWith(prefix) ? scope.after : undefined;
@@ -111,7 +114,7 @@ export class Resources {
     }
   }
 
-  list<T extends Resource>(kind: Kind<T>, scope?: Scope): Promise<Stored<T>[]> {
+  list<T extends Resource>(kind: StoredKind<T>, scope?: Scope): Promise<Stored<T>[]> {
     return Array.fromAsync(this.scan(kind, scope));
   }
 
@@ -136,7 +139,7 @@ export class Resources {
 
   /** Takes the place of `retired`, if that is given, and otherwise of nothing. */
   async create<T extends Resource>(
-    kind: Kind<T>,
+    kind: StoredKind<T>,
     resource: T,
     options: { due?: Task; retired?: Stored<T>; expiresAt?: number } = {},
   ): Promise<Stored<T> | undefined> {
@@ -157,7 +160,7 @@ export class Resources {
 
   /** Writes metadata and spec. A new generation is a new revision. */
   async edit<T extends Resource>(
-    kind: Kind<T>,
+    kind: StoredKind<T>,
     previous: Stored<T>,
     resource: T,
     options: { due?: Task; sameVersion?: boolean } = {},
@@ -209,9 +212,10 @@ export class Resources {
     return this.#table.delete(item, { version: item.version });
   }
 
-  async announce(subject: Resource, notice: Notice): Promise<void> {
+  /** `group` is where the event goes, for a subject that is in none. */
+  async announce(subject: Resource, notice: Notice, group?: string): Promise<void> {
     const now = Date.now();
-    const event: Event = eventAbout(subject, notice, now, randomUUID());
+    const event: Event = eventAbout(subject, notice, now, randomUUID(), group);
     await this.create(eventKind, event, {
       expiresAt: Math.floor(now / 1000) + EVENT_LIFETIME_SECONDS,
     });
@@ -228,7 +232,7 @@ export class Resources {
 
   /** Writes to S3 first, so that an item never points at something that is not there. */
   async #contents<T extends Resource>(
-    kind: Kind<T>,
+    kind: StoredKind<T>,
     resource: T,
     previous?: Stored<T>,
   ): Promise<Pick<Item, 'object' | 'edition' | 'editedAt' | 'revision' | 'lastApplied'>> {
@@ -238,7 +242,7 @@ export class Resources {
   }
 
   async #seal(
-    kind: Kind,
+    kind: StoredKind,
     resource: Resource,
     previous?: Stored<Resource>,
   ): Promise<Pick<Item, 'revision' | 'lastApplied'>> {

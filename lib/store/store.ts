@@ -6,6 +6,7 @@ import { DynamoDBDocumentClient } from '@aws-sdk/lib-dynamodb';
 import { AuditLog } from './audit.ts';
 import { Bindings } from './bindings.ts';
 import { Bucket } from './bucket.ts';
+import { Charts } from './charts.ts';
 import { Claims } from './claims.ts';
 import { overdueTasks, type Task } from './due.ts';
 import { Grants } from './grants.ts';
@@ -31,6 +32,7 @@ export interface Store {
   bindings: Bindings;
   audit: AuditLog;
   reports: Reports;
+  charts: Charts;
   grants: Grants;
   claims: Claims;
   leases: Leases;
@@ -54,6 +56,7 @@ export function createStore({ clients, ...options }: StoreOptions): Store {
     bindings,
     audit: new AuditLog(table),
     reports: new Reports(bucket),
+    charts: new Charts(bucket),
     grants: new Grants(table),
     claims: new Claims(table),
     leases: new Leases(table, queues, options.leaseTerms),

@@ -8,7 +8,7 @@ const fleet = useFleet({ faults: true, tickSeconds: 60 });
 const sample = (name) => JSON.parse(readFileSync(join(root, 'events', `${name}.json`), 'utf8'));
 const invoke = (name, event = sample(name)) => fleet.installation.functions[name].invoke(event);
 
-it.each(['plan', 'apply', 'probe'])(
+it.each(['plan', 'apply', 'probe', 'resolve'])(
   '%s takes its sample, and fails only the bad message of a batch',
   async (name) => {
     const [good] = sample(name).Records;

@@ -70,6 +70,12 @@ it('starts clusters, rolls the example out, serves kubectl from any shell, and l
     'is already using',
   );
 
+  await kubectl('apply -f -', readFileSync(join(root, 'examples', 'services.yaml')));
+  await kubectl('wait --for=condition=Ready multiclusterservice/greeter --timeout=90s');
+  expect(
+    await kubectl('--context cluster-2 -n greeter get deployment,configmap greeter -o yaml'),
+  ).toMatch(/readyReplicas: 3.*Hello from cluster-2 in us-east-1/s);
+
   const job = {
     apiVersion: 'batch/v1',
     kind: 'Job',

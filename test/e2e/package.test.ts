@@ -53,6 +53,7 @@ describe.each(Object.keys(SOURCES))('the package, from %s', (source) => {
     // The Kubernetes programs are the ones that this test run has installed already.
     const cache = folderWith({ 'spaceport/.keep': '' });
     symlinkSync(dirname(shared.bin), join(cache, 'spaceport', 'kubernetes'));
+    symlinkSync(dirname(dirname(shared.helm)), join(cache, 'spaceport', 'helm'));
     const spaceport = (...args) =>
       run(join(cwd, 'node_modules', '.bin', 'spaceport'), args, {
         cwd,
@@ -67,7 +68,7 @@ describe.each(Object.keys(SOURCES))('the package, from %s', (source) => {
     succeeded(await run(process.execPath, ['app.js'], { cwd }));
     expect(
       readFileSync(join(cwd, 'out', 'Theirs.template.json'), 'utf8').match(/"nodejs24\.x"/g),
-    ).toHaveLength(6);
+    ).toHaveLength(7);
     writeFileSync(
       join(cwd, 'app.ts'),
       `${APP}\n// @ts-expect-error\nnew Spaceport(app, 'Untyped', {});\n`,

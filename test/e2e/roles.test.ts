@@ -79,12 +79,16 @@ describe('every route, as every role', () => {
     ...reads(base, plural),
     ...writes(`${base}/namespaces/{namespace}/${plural}`, ...roles),
   ];
+  const K0RDENT = ['v1alpha1', 'v1beta1'].map((version) => `/apis/k0rdent.mirantis.com/${version}`);
+  const FLUX = '/apis/source.toolkit.fluxcd.io/v1';
   const discovery = [
     '/version',
     '/api',
     '/apis',
     '/apis/spaceport.dev',
     '/apis/spaces.upbound.io',
+    '/apis/k0rdent.mirantis.com',
+    '/apis/source.toolkit.fluxcd.io',
     '/openapi/v2',
     '/openapi/v3',
   ];
@@ -93,7 +97,10 @@ describe('every route, as every role', () => {
   const LEAST = new Map([
     ...[
       ...discovery,
-      ...['/api/v1', SPACEPORT, UPBOUND].flatMap((path) => [path, `/openapi/v3${path}`]),
+      ...['/api/v1', SPACEPORT, UPBOUND, FLUX, ...K0RDENT].flatMap((path) => [
+        path,
+        `/openapi/v3${path}`,
+      ]),
     ].map((path) => [`GET ${path}`, ANY]),
     ['POST /apis/authentication.k8s.io/v1/selfsubjectreviews', ANY],
     ['GET /api/v1/namespaces', ANY],
@@ -110,6 +117,15 @@ describe('every route, as every role', () => {
     ...namespaced(SPACEPORT, 'environments', EDITOR, ADMIN),
     ...namespaced(UPBOUND, 'resourcedistributions', ADMIN),
     ...reads(UPBOUND, 'resourcedistributionbindings'),
+    ...namespaced(FLUX, 'helmrepositories', ADMIN),
+    ...K0RDENT.flatMap((base) => [
+      ...['servicetemplates', 'servicetemplatechains', 'clusterdeployments'].flatMap((plural) =>
+        namespaced(base, plural, ADMIN),
+      ),
+      [`GET ${base}/multiclusterservices`, FLEET],
+      [`GET ${base}/multiclusterservices/{name}`, FLEET],
+      ...writes(`${base}/multiclusterservices`, FLEET),
+    ]),
     ...['', '/{name}', '/{accountID}/clusters', '/{accountID}/setup'].map((rest) => [
       `GET /cloud-accounts${rest}`,
       FLEET,

@@ -47,12 +47,19 @@ describe('the stack', () => {
     const functions = all(template, 'AWS::Lambda::Function');
     expect(
       functionsWith(template, ({ Runtime, VpcConfig }) => Runtime === 'nodejs24.x' && !VpcConfig),
-    ).toEqual(['api', 'apply', 'inspect', 'plan', 'probe', 'schedule']);
-    expect(new Set(functions.map(({ Role }) => Role['Fn::GetAtt'][0])).size).toBe(6);
+    ).toEqual(['api', 'apply', 'inspect', 'plan', 'probe', 'resolve', 'schedule']);
+    expect(new Set(functions.map(({ Role }) => Role['Fn::GetAtt'][0])).size).toBe(7);
     expect(functionsWith(template, ({ RecursiveLoop }) => RecursiveLoop === 'Allow')).toEqual([
       'apply',
       'plan',
+      'resolve',
     ]);
+    expect(
+      functionsWith(
+        template,
+        ({ Layers, Environment }) => Layers && Environment.Variables.SPACEPORT_HELM,
+      ),
+    ).toEqual(['apply']);
   });
 
   it('gives the dangerous permissions only to those who need them', () => {
@@ -62,7 +69,8 @@ describe('the stack', () => {
       );
     expect(may('sts:AssumeRole')).toEqual(['apply', 'inspect', 'probe']);
     expect(may('sts:GetWebIdentityToken')).toEqual([]);
-    expect(may('kms:Decrypt')).toEqual(['api', 'apply']);
+    expect(may('kms:Decrypt')).toEqual(['api', 'apply', 'resolve']);
+    expect(may('ecr:')).toEqual(['resolve']);
     expect(may('*')).toEqual([]);
     expect(
       all(template, 'AWS::IAM::Role').flatMap(({ ManagedPolicyArns = [] }) => ManagedPolicyArns),
@@ -75,7 +83,7 @@ describe('the stack', () => {
     const watched = all(template, 'AWS::CloudWatch::Alarm').map(
       ({ Dimensions }) => Dimensions[0].Value['Fn::GetAtt']?.[0],
     );
-    expect(mappings).toHaveLength(3);
+    expect(mappings).toHaveLength(4);
     for (const { EventSourceArn, FunctionName, FunctionResponseTypes } of mappings) {
       const queue = Resources[EventSourceArn['Fn::GetAtt'][0]].Properties;
       expect(FunctionResponseTypes).toEqual(['ReportBatchItemFailures']);
@@ -132,7 +140,7 @@ it("puts the functions that face clusters in the user's network", async () => {
 
   const inside = ({ VpcConfig }) =>
     `${VpcConfig?.SubnetIds}/${VpcConfig?.SecurityGroupIds}` === 'subnet-0a,subnet-0b/sg-0a';
-  expect(functionsWith(template, inside)).toEqual(['apply', 'inspect', 'probe']);
+  expect(functionsWith(template, inside)).toEqual(['apply', 'inspect', 'probe', 'resolve']);
   expect(JSON.stringify(template.toJSON())).not.toContain(':role/*');
   expect(
     all(template, 'AWS::CloudWatch::Alarm').every(({ AlarmActions }) => AlarmActions.length === 1),

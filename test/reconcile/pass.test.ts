@@ -1,6 +1,7 @@
 import { expect, it } from 'vitest';
 import { Cluster } from '../../lib/kube/cluster.ts';
 import { Connection } from '../../lib/kube/connection.ts';
+import { distributionOwner } from '../../lib/kube/owner.ts';
 import { want } from '../../lib/kube/wanted.ts';
 import { findSuspects } from '../../lib/reconcile/drift-check.ts';
 import { runPass } from '../../lib/reconcile/pass.ts';
@@ -35,7 +36,7 @@ async function stateFor(name, manifests) {
     inventory: async () => structuredClone(state.entries),
     wanted: async () =>
       state.manifests.map((manifest) =>
-        want(manifest, { owner: name, once: state.once, salt: 'salt' }),
+        want(manifest, { owner: distributionOwner(name), once: state.once, salt: 'salt' }),
       ),
     async save(_source, progress, inventory = state.entries) {
       [state.recorded, state.entries] = [progress, structuredClone(inventory)];

@@ -9,7 +9,7 @@ import { unlessMissing } from '../../lib/kube/errors.ts';
 import { eventually } from './shared.ts';
 
 const CLUSTER_SCOPED =
-  /^(Namespace|Cluster.*|CustomResourceDefinition|APIService|.*WebhookConfiguration)$/;
+  /^(Namespace|ClusterRole.*|MultiClusterService|CustomResourceDefinition|APIService|.*WebhookConfiguration)$/;
 
 export function pathOf({ apiVersion, kind, metadata }) {
   const plural = `${kind.toLowerCase().replace(/y$/, 'ie')}s`;
@@ -54,6 +54,7 @@ export async function startTap(cluster, cleanup) {
         method,
         url,
         token: headers.authorization,
+        agent: headers['user-agent'] ?? '',
         write: method !== 'GET' && !url.includes('dryRun'),
       };
       requests.push(request);

@@ -37,10 +37,13 @@ export class TestFleet {
 
   async start({ spaces = ['one'], ...options } = {}) {
     this.dir = folderWith();
+    this.scratch = folderWith();
     const settings = {
       iam,
       bundles: shared.bundles,
       logDir: this.dir,
+      helm: shared.helm,
+      scratch: this.scratch,
       tickSeconds: 1,
       driftEvery: 1,
       // Only at first contact, so that it never falls within a test of something else.

@@ -5,7 +5,8 @@ import { bundleFunctions } from '../../infra/bundle.ts';
 import { Iam } from '../../infra/local/aws/iam.ts';
 import { eksTokens } from '../../infra/local/cluster-auth.ts';
 import { startClusters } from '../../infra/local/clusters.ts';
-import { ensureTools, KUBERNETES } from '../../infra/local/tools.ts';
+import { ensureTools, HELM, KUBERNETES } from '../../infra/local/tools.ts';
+import { ensureRegistry } from './registry.ts';
 
 const AWS_CLI = { name: 'awscli', packages: ['awscli=2'], programs: ['aws'] };
 
@@ -16,6 +17,8 @@ export default async function setup(project) {
   }
   const tools = { env: process.env, say: console.error };
   const bin = await ensureTools(KUBERNETES, tools);
+  const helm = join(await ensureTools(HELM, tools), 'helm');
+  const registry = ensureRegistry();
   const awsBin = await ensureTools(AWS_CLI, tools);
 
   await using cleanup = new AsyncDisposableStack();
@@ -30,7 +33,16 @@ export default async function setup(project) {
   const bundles = join(dir, 'functions');
   bundleFunctions(bundles);
 
-  project.provide('shared', { bin, awsBin, dir, bundles, clusters, iamSecret: iam.secret });
+  project.provide('shared', {
+    bin,
+    helm,
+    registry,
+    awsBin,
+    dir,
+    bundles,
+    clusters,
+    iamSecret: iam.secret,
+  });
   const kept = cleanup.move();
   return () => kept.disposeAsync();
 }

@@ -37,7 +37,12 @@ export async function startStore(leaseTerms) {
       sent.push({ ...JSON.parse(MessageBody), delay: DelaySeconds });
   });
   const telemetry = { info() {}, count() {}, error: (_message, error) => Promise.reject(error) };
-  const fleet = { store, telemetry, timing: timingFor(60), features: new Set(['distributions']) };
+  const fleet = {
+    store,
+    telemetry,
+    timing: timingFor(60),
+    features: new Set(['distributions', 'services']),
+  };
   return {
     aws,
     clients,

@@ -21,7 +21,12 @@ function allows(spec: FunctionSpec, service: string, request: AwsRequest): boole
     return lists(spec.sendsTo, JSON.parse(request.body.toString()).QueueUrl.split('/').at(-1));
   if (service !== 's3') return true;
   const [, , folder] = urlOf(request).pathname.split('/');
-  if (folder === 'revisions' || folder === 'inventories' || folder === 'reports')
+  if (
+    folder === 'revisions' ||
+    folder === 'inventories' ||
+    folder === 'reports' ||
+    folder === 'charts'
+  )
     return lists(spec[folder], S3_ACTIONS[request.method]);
   return Boolean(spec.revisions ?? spec.inventories) && request.method === 'GET';
 }

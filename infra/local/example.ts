@@ -1,0 +1,49 @@
+import { readFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import type { Client } from '../../lib/client/client.ts';
+import { awaitRollout } from '../../lib/client/wait.ts';
+import { distributionKind } from '../../lib/resources/distribution.ts';
+import { parseDocuments } from '../../lib/resources/documents.ts';
+import { helmRepositoryKind } from '../../lib/resources/helm-repository.ts';
+import { apiVersionOf } from '../../lib/resources/manifest.ts';
+import { DEFAULT_GROUP, LAST_APPLIED, type Resource } from '../../lib/resources/meta.ts';
+import { EXAMPLES } from '../layout.ts';
+import { serveCharts } from './chart-repository.ts';
+import type { Cleanup } from './serve.ts';
+
+/** The port differs from run to run, so the repository cannot be among the example files. */
+export async function offerExampleCharts(client: Client, cleanup: Cleanup): Promise<void> {
+  await client.create(helmRepositoryKind, {
+    apiVersion: apiVersionOf(helmRepositoryKind),
+    kind: helmRepositoryKind.kind,
+    metadata: { name: 'examples', namespace: DEFAULT_GROUP },
+    spec: { url: await serveCharts(join(EXAMPLES, 'charts'), cleanup) },
+  });
+}
+
+export async function rollOutExample(
+  client: Client,
+  timeoutMs: number,
+  out: (line: string) => void,
+): Promise<void> {
+  out('Rolling out examples/baseline.yaml');
+  const [example] = parseDocuments(await readFile(join(EXAMPLES, 'baseline.yaml')));
+  const resource = example?.value as Resource;
+  // As `kubectl apply` would, so that applying an edited copy draws no warning and no conflict.
+  const metadata = {
+    ...resource.metadata,
+    annotations: { [LAST_APPLIED]: JSON.stringify(resource) },
+  };
+  const distribution = await client.create(
+    distributionKind,
+    { ...resource, metadata },
+    'kubectl-client-side-apply',
+  );
+  const { provisioned } = await awaitRollout(
+    client,
+    distribution,
+    timeoutMs,
+    ({ space, state, message }) => out(`  ${space}: ${state}${message ? `: ${message}` : ''}`),
+  );
+  out(`${distribution.metadata.name} is Ready on ${provisioned} spaces`);
+}

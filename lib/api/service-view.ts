@@ -1,0 +1,48 @@
+import pLimit from 'p-limit';
+import { type Deployment, readDeployments } from '../fleet/deployment.ts';
+import type { Fleet } from '../fleet/fleet.ts';
+import { bundlesOf } from '../fleet/services/bundles.ts';
+import { groupsTouched } from '../fleet/services/owner-status.ts';
+import { serviceConditions } from '../reconcile/services/conditions.ts';
+import { limits } from '../resources/limits.ts';
+import { groupOf } from '../resources/meta.ts';
+import type { ServiceOwner, SpaceServices } from '../resources/service-owner.ts';
+import { spaceKind } from '../resources/space.ts';
+
+async function deploymentsOf(fleet: Fleet, owner: ServiceOwner): Promise<Deployment[]> {
+  const { resources } = fleet.store;
+  const deployments: Deployment[] = [];
+  for (const [group, bundle] of await bundlesOf(fleet, owner, groupsTouched(owner))) {
+    const spaces = groupOf(owner)
+      ? [await resources.get(spaceKind, group, owner.metadata.name)]
+      : await resources.list(spaceKind, { namespace: group });
+    deployments.push(
+      ...(await readDeployments(
+        fleet,
+        { ...bundle, environment: undefined },
+        spaces.flatMap((stored) => stored?.resource ?? []),
+      )),
+    );
+  }
+  return deployments.filter(
+    ({ source, progress }) => source.goal === 'Apply' || progress?.state !== 'Succeeded',
+  );
+}
+
+/** `.status.services` grows with the fleet, so it is not stored but put together from the bindings. */
+export async function servicesIn(fleet: Fleet, owner: ServiceOwner): Promise<SpaceServices[]> {
+  const isQuiet = ({ progress }: Deployment): number =>
+    Number(progress?.state === 'Succeeded' && progress.reason === 'Applied');
+  const shown = (await deploymentsOf(fleet, owner))
+    .sort((a, b) => isQuiet(a) - isQuiet(b))
+    .slice(0, limits.spacesInStatus);
+  return pLimit(16).map(shown, async ({ origin, space, binding, progress }) => ({
+    clusterName: space.metadata.name,
+    clusterNamespace: groupOf(space),
+    conditions: serviceConditions(
+      progress,
+      await fleet.store.bindings.inventory(binding),
+      origin.editedAt,
+    ),
+  }));
+}

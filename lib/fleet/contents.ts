@@ -1,0 +1,75 @@
+import { distributionOwner } from '../kube/owner.ts';
+import { ensureNamespace, type Wanted, want } from '../kube/wanted.ts';
+import type { Goal } from '../reconcile/state.ts';
+import { bundleIn } from '../resources/bundle.ts';
+import { fatesOf, listManifests, specIn } from '../resources/distribution.ts';
+import { type Manifest, objectKey } from '../resources/manifest.ts';
+import type { Removals } from '../resources/removals.ts';
+import { serviceKey } from '../resources/service-spec.ts';
+import { isTemplate } from '../resources/templates.ts';
+import type { Revision } from '../store/revisions.ts';
+import type { Fleet } from './fleet.ts';
+import { nameOf, type StoredSource } from './sources.ts';
+
+// What a source's current revision holds.
+
+function prepare(
+  { content, salt }: Revision,
+  name: string,
+  namespace: string | undefined,
+): Wanted[] {
+  const { sources, driftExclusions: exclusions } = specIn(content);
+  const { labels, annotations } = distributionOwner(name);
+  const listed = listManifests(sources).map(({ value, once, template }): Wanted => {
+    const [manifest, origin] = [
+      value as Manifest,
+      { owner: { labels, annotations }, once, salt, namespace, exclusions },
+    ];
+    return { ...want(manifest, origin), template: template ? { manifest, origin } : undefined };
+  });
+  if (!namespace) return listed;
+  // A manifest for the namespace itself takes the implied one's place, at the front.
+  return [
+    ...new Map(
+      [ensureNamespace(namespace), ...listed].map((wanted) => [objectKey(wanted.ref), wanted]),
+    ).values(),
+  ];
+}
+
+const prepared = new WeakMap<Revision, { namespace: string | undefined; wanted: Wanted[] }>();
+
+/** Prepared once for all spaces. A list of services has none: Helm makes its objects. */
+export async function objectsOf({ store }: Fleet, source: StoredSource): Promise<Wanted[]> {
+  if (source.resource.spec.services) return [];
+  const revision = await store.resources.revision(source);
+  const namespace = source.environment?.spec.namespace;
+  const known = prepared.get(revision);
+  if (known && known.namespace === namespace) return known.wanted;
+  const wanted = prepare(revision, nameOf(source), namespace);
+  prepared.set(revision, { namespace, wanted });
+  return wanted;
+}
+
+/** A teardown takes everything, whatever the deletion policy. */
+export async function removalsOf(
+  { store }: Fleet,
+  source: StoredSource,
+  goal: Goal | 'Teardown',
+): Promise<Removals> {
+  const { content, removals } = await store.resources.revision(source);
+  const { services, deletionPolicy } = source.resource.spec;
+  // What is listed counts even while it is wanted: a templated name may have come to render differently.
+  if (services) {
+    const { list, removals: earlier } = bundleIn(content);
+    const listed = list.services.filter(({ orphan }) => goal === 'Teardown' || !orphan);
+    return [
+      ...earlier,
+      ...listed.map((service): Removals[number] => [serviceKey(service), 'Prune']),
+    ];
+  }
+  if (goal !== 'Apply') return [...removals, ...fatesOf(specIn(content))];
+  const renames = source.resource.internal?.templated && deletionPolicy === 'Delete';
+  return renames
+    ? [...removals, ...fatesOf(specIn(content)).filter(([key]) => isTemplate(key))]
+    : removals;
+}

@@ -1,0 +1,140 @@
+import type { Bundle } from '../../resources/bundle.ts';
+import { clip } from '../../resources/limits.ts';
+import { groupOf, readyCondition, readyOf } from '../../resources/meta.ts';
+import {
+  APPROVAL_ANNOTATION,
+  changeOf,
+  groupsOf,
+  type OwnerStatus,
+  type ServiceOwner,
+  servicesOf,
+} from '../../resources/service-owner.ts';
+import { serviceKey } from '../../resources/service-spec.ts';
+import { currentStatus } from '../../resources/source-status.ts';
+
+export function approvalFor({ metadata }: ServiceOwner): string {
+  return metadata.deletionTimestamp ? 'deletion' : String(metadata.generation);
+}
+
+/** A ClusterDeployment has one space, so the brake never has to look at it. */
+export function brakeOn(owner: ServiceOwner): 'Unjudged' | 'Held' | 'Released' {
+  if (groupOf(owner)) return 'Released';
+  const { brake } = owner.status?.internal ?? {};
+  if (brake?.change !== changeOf(owner)) return 'Unjudged';
+  return brake.reason && owner.metadata.annotations?.[APPROVAL_ANNOTATION] !== approvalFor(owner)
+    ? 'Held'
+    : 'Released';
+}
+
+/** Those that it lists, and those that it has yet to leave. */
+export function groupsTouched(owner: ServiceOwner): string[] {
+  return [...new Set([...groupsOf(owner), ...(owner.status?.internal?.groups ?? [])])];
+}
+
+export function isWantedIn(owner: ServiceOwner, group: string): boolean {
+  return !owner.metadata.deletionTimestamp && groupsOf(owner).includes(group);
+}
+
+/** The groups whose bundle has yet to be brought in line with the owner. */
+export function groupsBehind(owner: ServiceOwner, bundles: ReadonlyMap<string, Bundle>): string[] {
+  return groupsTouched(owner).filter((group) => {
+    const bundle = bundles.get(group);
+    const wanted = isWantedIn(owner, group);
+    if (!bundle) return wanted;
+    return (
+      bundle.spec.owner.generation !== owner.metadata.generation ||
+      wanted === Boolean(bundle.metadata.deletionTimestamp)
+    );
+  });
+}
+
+interface Verdict {
+  ready: boolean;
+  reason: string;
+  message: string;
+}
+
+function verdictOn(owner: ServiceOwner, bundles: ReadonlyMap<string, Bundle>): Verdict {
+  const brake = brakeOn(owner);
+  if (brake === 'Held') {
+    const command = `kubectl annotate multiclusterservice ${owner.metadata.name} --overwrite ${APPROVAL_ANNOTATION}=${approvalFor(owner)}`;
+    return {
+      ready: false,
+      reason: 'AwaitingApproval',
+      message: `${owner.status?.internal?.brake?.reason}; to go ahead, run: ${command}`,
+    };
+  }
+  if (brake === 'Unjudged' || groupsBehind(owner, bundles).length > 0)
+    return { ready: false, reason: 'Progressing', message: 'Queued' };
+
+  const verdicts = [...bundles].map(([group, bundle]): Verdict => {
+    const { status, reason = '', message = '' } = readyOf(currentStatus(bundle)) ?? {};
+    return {
+      ready: status === 'True',
+      reason,
+      message: bundles.size > 1 && message ? `group ${group}: ${message}` : message,
+    };
+  });
+  const rank = ({ ready, reason, message }: Verdict): number => {
+    if (!ready) return reason === 'Progressing' ? 1 : 0;
+    if (reason !== 'Provisioned') return 4;
+    return message ? 2 : 3;
+  };
+  return (
+    verdicts.sort((a, b) => rank(a) - rank(b))[0] ?? {
+      ready: false,
+      reason: 'Progressing',
+      message: 'Queued',
+    }
+  );
+}
+
+/** Sums an owner's bundles, one for each group, into its status. */
+export function ownerStatus(
+  owner: ServiceOwner,
+  bundles: ReadonlyMap<string, Bundle>,
+  now: number,
+): OwnerStatus {
+  const { generation: observedGeneration = 1, deletionTimestamp } = owner.metadata;
+  const { ready, reason, message } = verdictOn(owner, bundles);
+  const current = [...bundles.values()].filter(
+    ({ spec }) => spec.owner.generation === observedGeneration,
+  );
+  const { internal } = owner.status ?? {};
+  return {
+    observedGeneration,
+    selected: [...bundles.values()].reduce(
+      (sum, bundle) => sum + currentStatus(bundle).selected,
+      0,
+    ),
+    provisioned: current.reduce((sum, bundle) => sum + currentStatus(bundle).provisioned, 0),
+    conditions: [
+      readyCondition(
+        ready,
+        {
+          reason: deletionTimestamp ? 'Deleting' : reason,
+          message: clip(message),
+          observedGeneration,
+        },
+        owner.status?.conditions,
+        now,
+      ),
+    ],
+    internal: {
+      ...internal,
+      groups: groupsTouched(owner).filter(
+        (group) => bundles.has(group) || groupsOf(owner).includes(group),
+      ),
+      templates: ready
+        ? Object.fromEntries(
+            servicesOf(owner).map((service) => [
+              serviceKey(service),
+              service.disable
+                ? (internal?.templates?.[serviceKey(service)] ?? service.template)
+                : service.template,
+            ]),
+          )
+        : internal?.templates,
+    },
+  };
+}

@@ -1,0 +1,49 @@
+import type { Bundle, OwnerRef } from '../../resources/bundle.ts';
+import { sameJson } from '../../resources/json.ts';
+import { DEFAULT_GROUP, uidOf } from '../../resources/meta.ts';
+import { ownerKinds, type ServiceOwner } from '../../resources/service-owner.ts';
+import type { Stored } from '../../store/resources.ts';
+import { type Fleet, resolveTask } from '../fleet.ts';
+import { bundlesOf } from './bundles.ts';
+import { brakeOn, groupsBehind, groupsTouched, ownerStatus } from './owner-status.ts';
+
+export async function readBundles(fleet: Fleet, owner: ServiceOwner): Promise<Map<string, Bundle>> {
+  const stored = await bundlesOf(fleet, owner, groupsTouched(owner));
+  return new Map([...stored].map(([group, { resource }]) => [group, resource]));
+}
+
+/** False if it lost a race. The owner stays due until its bundles have taken the change up, or have gone. */
+async function record(fleet: Fleet, stored: Stored<ServiceOwner>): Promise<boolean> {
+  const { resources, leases } = fleet.store;
+  const { resource: owner } = stored;
+  const { deletionTimestamp, namespace = DEFAULT_GROUP } = owner.metadata;
+  const bundles = await readBundles(fleet, owner);
+  const brake = brakeOn(owner);
+  if (deletionTimestamp && brake === 'Released' && bundles.size === 0) {
+    if (!(await resources.remove(stored))) return false;
+    // The planner purges what is stored under any UID that it is given and does not know.
+    await leases.request({ queue: 'plan', key: namespace }, [uidOf(owner)]);
+    return true;
+  }
+  const status = ownerStatus(owner, bundles, Date.now());
+  const due =
+    brake === 'Unjudged' ||
+    (brake === 'Released' &&
+      (deletionTimestamp !== undefined || groupsBehind(owner, bundles).length > 0));
+  if (due === stored.due && sameJson(status, owner.status)) return true;
+  return (
+    (await resources.setStatus(stored, status, { due: due && resolveTask(owner) })) !== undefined
+  );
+}
+
+/** Brings an owner's status in line with its bundles', and ends its deletion once they have gone. */
+export async function reportTo(
+  fleet: Fleet,
+  { kind, namespace, name }: Pick<OwnerRef, 'kind' | 'namespace' | 'name'>,
+): Promise<void> {
+  const ownerKind = ownerKinds.find((candidate) => candidate.kind === kind);
+  for (;;) {
+    const stored = ownerKind && (await fleet.store.resources.get(ownerKind, namespace, name));
+    if (!stored || (await record(fleet, stored))) return;
+  }
+}

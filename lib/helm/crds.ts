@@ -1,0 +1,84 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { withoutTemplates } from '../charts/archive.ts';
+import { despiteContention } from '../kube/apply.ts';
+import type { Address, Cluster } from '../kube/cluster.ts';
+import { encode } from '../kube/connection.ts';
+import { type Failure, failureFrom, waiting } from '../kube/failure.ts';
+import { whyNotReady } from '../kube/health.ts';
+import { pinned } from '../kube/preview.ts';
+import { CRD } from '../kube/stages.ts';
+import { MANAGED_BY_LABEL } from '../resources/distribution.ts';
+import { without } from '../resources/json.ts';
+import { displayName, kindKey, type Manifest, refOf } from '../resources/manifest.ts';
+import { HELM_MANAGER, manifestsIn, RELEASE_ANNOTATION } from './objects.ts';
+import { CHART_FILE, type Order, OVERHEAD_MS } from './order.ts';
+import { runOn } from './run.ts';
+
+const CRDS = {
+  group: 'apiextensions.k8s.io',
+  version: 'v1',
+  plural: 'customresourcedefinitions',
+  namespaced: false,
+};
+const ESTABLISH_TIMEOUT_MS = 10_000;
+
+const addressOf = ({ metadata: { name } }: Manifest): Address => ({
+  resource: CRDS,
+  namespace: undefined,
+  name,
+});
+
+async function write(cluster: Cluster, crd: Manifest): Promise<void> {
+  const live = await cluster.readMetadata(addressOf(crd));
+  // One that a distribution has, or that another chart has among its templates, is theirs to upgrade.
+  if (live?.labels?.[MANAGED_BY_LABEL] || live?.annotations?.[RELEASE_ANNOTATION]) return;
+  const body = without(crd, 'status') as Manifest;
+  await cluster.apply(addressOf(crd), live ? pinned(body, live) : body, HELM_MANAGER);
+}
+
+/** Takes milliseconds, unless the names clash with another CRD's. */
+async function established(cluster: Cluster, crd: Manifest, deadline: number): Promise<boolean> {
+  for (;;) {
+    const live = await cluster.read(addressOf(crd));
+    if (live && !whyNotReady(live)) return true;
+    if (Date.now() > deadline) return false;
+    await sleep(50);
+  }
+}
+
+/** Helm never upgrades what is in `crds/`. This creates and upgrades it, and never deletes it. */
+export async function applyCrds(order: Order): Promise<Failure | undefined> {
+  const { cluster, release, chart, archive, values, options } = order;
+  if (!chart.hasCRDs || options.skipCRDs) return undefined;
+  const listed = await runOn(order, {
+    args: [
+      'template',
+      release.name,
+      CHART_FILE,
+      '--values=-',
+      '--include-crds',
+      `--kube-version=${await cluster.version(OVERHEAD_MS)}`,
+      ...(options.skipSchemaValidation ? ['--skip-schema-validation'] : []),
+    ],
+    files: { [CHART_FILE]: await withoutTemplates(archive) },
+    input: encode(values.merged),
+    secrets: values.secrets,
+    timeoutMs: OVERHEAD_MS,
+  });
+  if ('failure' in listed) return listed.failure;
+
+  const crds = manifestsIn(listed.output).filter((manifest) => kindKey(refOf(manifest)) === CRD);
+  for (const crd of crds) {
+    try {
+      await despiteContention(() => write(cluster, crd));
+    } catch (error) {
+      return failureFrom(error, (message) => `${displayName(refOf(crd))}: ${message}`);
+    }
+  }
+  const deadline = Date.now() + ESTABLISH_TIMEOUT_MS;
+  for (const crd of crds) {
+    if (!(await established(cluster, crd, deadline)))
+      return waiting('KindNotServed', `${displayName(refOf(crd))} is not established yet`);
+  }
+  return undefined;
+}

@@ -1,0 +1,141 @@
+import { gunzipSync, gzipSync } from 'node:zlib';
+import type { Address, Cluster } from '../kube/cluster.ts';
+import { ApiError } from '../kube/errors.ts';
+import { SECRETS } from '../kube/redaction.ts';
+import { parseJson, valueAt } from '../resources/json.ts';
+import { limits } from '../resources/limits.ts';
+import type { ObjectRef } from '../resources/manifest.ts';
+import type { ObjectMeta } from '../resources/meta.ts';
+
+// Helm keeps each revision of a release in a Secret. Reading those needs no Helm process.
+
+const LABELS = {
+  kind: 'spaceport.dev/source-kind',
+  source: 'spaceport.dev/source',
+  template: 'spaceport.dev/template',
+  digest: 'spaceport.dev/digest',
+  revision: 'spaceport.dev/revision',
+} as const;
+
+/** The records that can be the newest of a release of Spaceport's. */
+export const CURRENT_RECORDS = `owner=helm,status!=superseded,${LABELS.source}`;
+
+export type ReleaseName = Pick<ObjectRef, 'namespace' | 'name'>;
+
+export interface Holder {
+  kind: string;
+  name: string;
+}
+
+export interface Revision {
+  number: number;
+  /** Helm's own, such as `deployed`, `failed` or `pending-upgrade`. */
+  status: string;
+  changedAt: number;
+  /** The source that has the release. Helm hands labels down, so this outlasts an upgrade by hand. */
+  holder?: Holder;
+  template?: string;
+  /** Of its chart and values. Only a revision that Spaceport made has one. */
+  digest?: string;
+  metadata: ObjectMeta;
+}
+
+/** The parts of Helm's record that matter here. */
+export interface ReleaseRecord {
+  manifest?: string;
+  hooks?: { manifest: string; events?: string[] }[];
+  info: { status: string; description?: string };
+  chart?: { metadata?: { name?: string; version?: string } };
+}
+
+export function revisionOf(metadata: ObjectMeta): Revision {
+  const { labels = {}, creationTimestamp = '' } = metadata;
+  const [kind, name] = [labels[LABELS.kind], labels[LABELS.source]];
+  return {
+    number: Number(labels.version),
+    status: labels.status ?? 'unknown',
+    changedAt:
+      Number(labels.modifiedAt ?? labels.createdAt) * 1000 || Date.parse(creationTimestamp),
+    holder: kind && name ? { kind, name } : undefined,
+    template: labels[LABELS.template],
+    digest: labels[LABELS.revision] === labels.version ? labels[LABELS.digest] : undefined,
+    metadata,
+  };
+}
+
+export function labelsFor(
+  holder: Holder,
+  made: { template: string; digest: string; revision: number },
+): string {
+  const values = { kind: holder.kind, source: holder.name, ...made };
+  return Object.entries(LABELS)
+    .map(([key, label]) => `${label}=${values[key as keyof typeof LABELS]}`)
+    .join();
+}
+
+/** Newest first. */
+export async function readHistory(
+  cluster: Cluster,
+  { namespace, name }: ReleaseName,
+): Promise<Revision[]> {
+  const records = await Array.fromAsync(
+    cluster.listMetadata(SECRETS, namespace, `owner=helm,name=${name}`),
+    revisionOf,
+  );
+  return records.sort((a, b) => b.number - a.number);
+}
+
+function addressOf({ metadata: { namespace, name } }: Revision): Address {
+  return { resource: SECRETS, namespace, name };
+}
+
+export async function readRecord(cluster: Cluster, revision: Revision): Promise<ReleaseRecord> {
+  const secret = await cluster.read(addressOf(revision));
+  if (!secret)
+    throw new ApiError(409, `Helm's record of revision ${revision.number} has just been deleted`);
+  try {
+    const packed = Buffer.from(atob(String(valueAt(secret, 'data', 'release'))), 'base64');
+    const json =
+      packed[0] === 0x1f
+        ? gunzipSync(packed, { maxOutputLength: limits.unpackedChartBytes })
+        : packed;
+    const record = parseJson<ReleaseRecord>(json.toString());
+    return { ...record, info: { ...record.info } };
+  } catch {
+    throw new ApiError(
+      422,
+      `the Secret ${revision.metadata.name} is not a record that Helm can read`,
+    );
+  }
+}
+
+/** Fails if the record has changed since `revision` was read. */
+export async function writeRecord(
+  cluster: Cluster,
+  revision: Revision,
+  record: ReleaseRecord,
+): Promise<Revision> {
+  const metadata = {
+    resourceVersion: revision.metadata.resourceVersion,
+    labels: { status: record.info.status },
+  };
+  const data = { release: btoa(gzipSync(JSON.stringify(record)).toString('base64')) };
+  return revisionOf(await cluster.patch(addressOf(revision), { metadata, data }));
+}
+
+/** Gives a release to a source, with no new revision. */
+export async function handOver(
+  cluster: Cluster,
+  revision: Revision,
+  to: Holder,
+  template = revision.template,
+): Promise<Revision> {
+  const { resourceVersion, labels: current } = revision.metadata;
+  const labels = {
+    [LABELS.kind]: to.kind,
+    [LABELS.source]: to.name,
+    [LABELS.template]: template ?? '',
+  };
+  if (Object.entries(labels).every(([label, value]) => current?.[label] === value)) return revision;
+  return revisionOf(await cluster.patchMetadata(addressOf(revision), { resourceVersion, labels }));
+}

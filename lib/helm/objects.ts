@@ -1,0 +1,86 @@
+import { ApiError } from '../kube/errors.ts';
+import type { Owner } from '../kube/owner.ts';
+import { type Wanted, want } from '../kube/wanted.ts';
+import { DocumentError, parseDocuments } from '../resources/documents.ts';
+import {
+  type DriftExclusions,
+  matchesObject,
+  type ObjectSelector,
+} from '../resources/drift-rules.ts';
+import { valueAt } from '../resources/json.ts';
+import { type Manifest, objectKey, openLists } from '../resources/manifest.ts';
+import type { ReleaseName } from './history.ts';
+
+export const HELM_MANAGER = 'helm';
+export const RELEASE_ANNOTATION = 'meta.helm.sh/release-name';
+const NAMESPACE_ANNOTATION = 'meta.helm.sh/release-namespace';
+const IGNORE_ANNOTATION = 'projectsveltos.io/driftDetectionIgnore';
+export const KEEP: [string, string] = ['helm.sh/resource-policy', 'keep'];
+const IDENTITY = [['apiVersion'], ['kind'], ['metadata', 'name']];
+export const HELM_OBJECTS = 'app.kubernetes.io/managed-by=Helm';
+
+/** With the marks that Helm puts on each object, and that its record of the manifest lacks. */
+export function releaseOwner({ namespace, name }: ReleaseName): Owner {
+  const marks = { [RELEASE_ANNOTATION]: name, [NAMESPACE_ANNOTATION]: namespace };
+  return {
+    name: `${namespace}/${name}`,
+    manager: HELM_MANAGER,
+    labelSelector: HELM_OBJECTS,
+    labels: { 'app.kubernetes.io/managed-by': 'Helm' },
+    annotations: marks,
+    keepAnnotation: KEEP,
+    disowns: ({ annotations }) =>
+      Object.entries(marks).every(([key, value]) => annotations?.[key] === value)
+        ? undefined
+        : `it no longer names this release; to adopt it, annotate it ${Object.entries(marks)
+            .map((mark) => mark.join('='))
+            .join(' ')}`,
+  };
+}
+
+/** The objects in Helm's output. One without a name cannot be looked at again, and is left out. */
+export function manifestsIn(text: string | undefined): Manifest[] {
+  try {
+    return parseDocuments(Buffer.from(text ?? ''))
+      .flatMap(({ value }) => openLists(value))
+      .filter(({ value }) => IDENTITY.every((path) => typeof valueAt(value, ...path) === 'string'))
+      .map(({ value }) => value as Manifest);
+  } catch (error) {
+    if (!(error instanceof DocumentError)) throw error;
+    throw new ApiError(
+      422,
+      `the release's manifest cannot be read: line ${error.line}: ${error.message}`,
+    );
+  }
+}
+
+export interface DriftRules {
+  salt: string;
+  driftIgnore: ObjectSelector[];
+  driftExclusions: DriftExclusions;
+}
+
+/** An object in which no drift is looked for comes out as one that is only created. */
+export function objectsOf(
+  release: ReleaseName,
+  manifest: string | undefined,
+  { salt, driftIgnore, driftExclusions }: DriftRules,
+): Wanted[] {
+  const origin = {
+    owner: releaseOwner(release),
+    once: false,
+    salt,
+    namespace: release.namespace,
+    exclusions: driftExclusions,
+  };
+  const objects = manifestsIn(manifest).map((listed): Wanted => {
+    const { ref, body, digest, excluded } = want(listed, origin);
+    const once =
+      driftIgnore.some((selector) => matchesObject(selector, ref, body)) ||
+      body.metadata.annotations?.[IGNORE_ANNOTATION] !== undefined ||
+      // Kubernetes deletes such a Job, and putting it back would run it again and again.
+      (ref.kind === 'Job' && valueAt(body, 'spec', 'ttlSecondsAfterFinished') !== undefined);
+    return { ref, body, digest, excluded, once };
+  });
+  return [...new Map(objects.map((object) => [objectKey(object.ref), object])).values()];
+}

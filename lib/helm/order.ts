@@ -1,0 +1,68 @@
+import { encode } from '../kube/connection.ts';
+import { durationMs } from '../resources/duration.ts';
+import type { HelmOptions } from '../resources/service-spec.ts';
+import type { PinnedChart } from '../resources/service-template.ts';
+import type { Revision } from './history.ts';
+import type { DriftRules } from './objects.ts';
+import type { Command, Site } from './run.ts';
+import type { Values } from './values.ts';
+
+const DEFAULT_TIMEOUT = '5m';
+/** For all that Helm does beside waiting for hooks. */
+export const OVERHEAD_MS = 60_000;
+export const CHART_FILE = './chart.tgz';
+
+/** What a release is to be made from. */
+export interface Order extends Site {
+  chart: PinnedChart;
+  archive: Buffer;
+  values: Values;
+  options: HelmOptions;
+  history: Revision[];
+  rules: DriftRules;
+  /** Whether excluded fields keep the values that they have on the cluster. */
+  sparesExclusions: boolean;
+}
+
+export function hookTimeMs({ timeout = DEFAULT_TIMEOUT }: HelmOptions): number {
+  return durationMs(timeout);
+}
+
+export function hookFlags(options: HelmOptions): string[] {
+  return [`--timeout=${hookTimeMs(options)}ms`, ...(options.disableHooks ? ['--no-hooks'] : [])];
+}
+
+/** The newest revision that came to be deployed, unless it has been uninstalled since. */
+export function runningRevision(history: Revision[]): Revision | undefined {
+  const found = history.find(({ status }) =>
+    ['deployed', 'superseded', 'uninstalled'].includes(status),
+  );
+  return found?.status === 'uninstalled' ? undefined : found;
+}
+
+/** A release that never got to run is installed again, since an upgrade would skip its install hooks. */
+export function commandFor(
+  { release, archive, values, options, history }: Order,
+  extra: string[],
+): Command {
+  const verb = runningRevision(history)
+    ? ['upgrade', '--reset-values', '--history-max=10']
+    : ['install', '--replace'];
+  const args = [
+    ...verb,
+    release.name,
+    CHART_FILE,
+    ...['--values=-', '--server-side=true', '--force-conflicts', '--skip-crds', '--hide-notes'],
+    ...hookFlags(options),
+    ...(options.takeOwnership ? ['--take-ownership'] : []),
+    ...(options.skipSchemaValidation ? ['--skip-schema-validation'] : []),
+    ...extra,
+  ];
+  return {
+    args,
+    files: { [CHART_FILE]: archive },
+    input: encode(values.merged),
+    secrets: values.secrets,
+    timeoutMs: hookTimeMs(options) + OVERHEAD_MS,
+  };
+}

@@ -1,0 +1,93 @@
+import type { Cluster } from '../kube/cluster.ts';
+import type { Entry } from '../kube/inventory.ts';
+import {
+  apiVersionOf,
+  type Manifest,
+  type ObjectRef,
+  objectKey,
+  refOf,
+} from '../resources/manifest.ts';
+import { type ReleaseName, type Revision, readRecord, writeRecord } from './history.ts';
+import { KEEP, manifestsIn, objectsOf } from './objects.ts';
+
+/** Helm takes a pending revision for a lock, which outlives a client that was killed. */
+export async function markFailed(cluster: Cluster, revision: Revision): Promise<Revision> {
+  const record = await readRecord(cluster, revision);
+  const info = {
+    ...record.info,
+    status: 'failed',
+    description: `Left in ${revision.status} by a client that stopped`,
+  };
+  return writeRecord(cluster, revision, { ...record, info });
+}
+
+/** What these revisions may have put on the cluster, as entries to prune. Helm tracks only one at a time. */
+export async function straysOf(
+  cluster: Cluster,
+  release: ReleaseName,
+  revisions: Revision[],
+  known: Entry[],
+): Promise<Entry[]> {
+  const strays = new Map(
+    known.filter(({ dropped }) => dropped).map((entry) => [objectKey(entry), entry]),
+  );
+  for (const revision of revisions.toReversed()) {
+    const { manifest } = await readRecord(cluster, revision);
+    for (const { ref, body } of objectsOf(release, manifest, {
+      salt: '',
+      driftIgnore: [],
+      driftExclusions: [],
+    })) {
+      if (body.metadata.annotations?.[KEEP[0]] === KEEP[1]) strays.delete(objectKey(ref));
+      else strays.set(objectKey(ref), { ...ref, dropped: true });
+    }
+  }
+  return [...strays.values()];
+}
+
+/** Nothing if the text can stay as it is. */
+async function servedPart(
+  cluster: Cluster,
+  text: string | undefined,
+  hidden: (ref: ObjectRef) => boolean,
+): Promise<string | undefined> {
+  const listed = manifestsIn(text);
+  const served: Manifest[] = [];
+  for (const manifest of listed) {
+    const resource =
+      !hidden(refOf(manifest)) && (await cluster.discovery.findAtAnyVersion(refOf(manifest)));
+    const apiVersion = resource && apiVersionOf(resource);
+    if (apiVersion)
+      served.push(apiVersion === manifest.apiVersion ? manifest : { ...manifest, apiVersion });
+  }
+  if (listed.every((manifest, index) => manifest === served[index])) return undefined;
+  return served.map((manifest) => `---\n${JSON.stringify(manifest)}\n`).join('');
+}
+
+/**
+ * Helm can neither upgrade nor uninstall a release whose record names a kind, or a version, that the
+ * cluster has stopped serving. This takes those out of the record, and whatever is to be `hidden`.
+ */
+export async function dropUnserved(
+  cluster: Cluster,
+  revision: Revision,
+  hidden: (ref: ObjectRef) => boolean = () => false,
+): Promise<void> {
+  cluster.discovery.forgetAll();
+  const record = await readRecord(cluster, revision);
+  const manifest = await servedPart(cluster, record.manifest, hidden);
+  const hooks = [];
+  for (const hook of record.hooks ?? []) {
+    const text = await servedPart(cluster, hook.manifest, () => false);
+    if (text !== '') hooks.push(text ? { ...hook, manifest: text } : hook);
+  }
+  const same =
+    hooks.length === (record.hooks ?? []).length &&
+    hooks.every((hook, index) => hook === record.hooks?.[index]);
+  if (manifest !== undefined || !same)
+    await writeRecord(cluster, revision, {
+      ...record,
+      manifest: manifest ?? record.manifest,
+      hooks,
+    });
+}

@@ -1,0 +1,87 @@
+import { randomBytes } from 'node:crypto';
+import { once } from 'node:events';
+import {
+  createServer,
+  type IncomingHttpHeaders,
+  type IncomingMessage,
+  type ServerResponse,
+} from 'node:http';
+import type { AddressInfo } from 'node:net';
+import { pipeline } from 'node:stream';
+import { buffer } from 'node:stream/consumers';
+import type { Cluster } from '../kube/cluster.ts';
+import { type Call, encode } from '../kube/connection.ts';
+import { parseJson, valueAt } from '../resources/json.ts';
+import type { Manifest } from '../resources/manifest.ts';
+
+const WATCH_TIMEOUT_MS = 15 * 60_000;
+const REQUEST_HEADERS = ['accept', 'accept-encoding', 'content-type', 'user-agent'];
+const REPLY_HEADERS = ['content-type', 'content-encoding', 'retry-after'];
+
+/** Sees each object that Helm applies, and may return another to send instead. */
+export type Amend = (object: Manifest) => Promise<Manifest | undefined>;
+
+export interface Relay extends Disposable {
+  /** Good only on this machine, for this run. */
+  url: string;
+  /** Aborted, with the cause, once the cluster is lost or may no longer be written to. */
+  broken: AbortSignal;
+}
+
+function pick(headers: IncomingHttpHeaders, names: string[]): Record<string, string> {
+  return Object.fromEntries(
+    names.flatMap((name) => (headers[name] ? [[name, String(headers[name])]] : [])),
+  );
+}
+
+async function bodyOf(request: IncomingMessage, amend: Amend): Promise<Buffer | undefined> {
+  const body = await buffer(request);
+  if (body.length === 0) return undefined;
+  if (!request.headers['content-type']?.startsWith('application/apply-patch')) return body;
+  const object = parseJson(body.toString());
+  const amended = valueAt(object, 'metadata', 'name') ? await amend(object as Manifest) : undefined;
+  return amended ? Buffer.from(encode(amended)) : body;
+}
+
+/**
+ * Helm's way to a cluster. It never retries a 401 and knows nothing of leases, so it gets no token:
+ * its requests go through the pass's own connection, which renews the token and checks each write.
+ * Should the worker die, Helm is cut off with it.
+ */
+export async function startRelay(cluster: Cluster, amend: Amend): Promise<Relay> {
+  const prefix = `/${randomBytes(24).toString('hex')}`;
+  const broken = new AbortController();
+
+  const pass = async (request: IncomingMessage, response: ServerResponse): Promise<void> => {
+    if (!request.url?.startsWith(`${prefix}/`) || broken.signal.aborted)
+      return void response.writeHead(403).end();
+    const path = request.url.slice(prefix.length);
+    const reply = await cluster.relay(path, {
+      method: request.method as Call['method'],
+      headers: { 'accept-encoding': 'identity', ...pick(request.headers, REQUEST_HEADERS) },
+      body: await bodyOf(request, amend),
+      timeoutMs: request.method === 'GET' && /[?&]watch=/.test(path) ? WATCH_TIMEOUT_MS : undefined,
+    });
+    if (typeof reply === 'number')
+      return void response.writeHead(reply, { 'retry-after': '1' }).end();
+    response.writeHead(reply.statusCode ?? 502, pick(reply.headers, REPLY_HEADERS)).flushHeaders();
+    pipeline(reply, response, () => {});
+  };
+
+  const server = createServer({ keepAliveTimeout: 0 }, (request, response) => {
+    pass(request, response).catch((error: unknown) => {
+      // If Helm has hung up, the failure is of its making.
+      if (!request.socket.destroyed) broken.abort(error);
+      response.destroy();
+    });
+  });
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  return {
+    url: `http://127.0.0.1:${(server.address() as AddressInfo).port}${prefix}`,
+    broken: broken.signal,
+    [Symbol.dispose]() {
+      server.close();
+      server.closeAllConnections();
+    },
+  };
+}

@@ -1,0 +1,76 @@
+import type { Cluster } from '../kube/cluster.ts';
+import { type Failure, type Redact, rejected, waiting } from '../kube/failure.ts';
+import { redactorFor } from '../kube/redaction.ts';
+import { clip } from '../resources/limits.ts';
+import { isSecret, type Manifest, withSecretData } from '../resources/manifest.ts';
+import type { ReleaseName } from './history.ts';
+import type { Helm, Invocation } from './program.ts';
+import { type Amend, startRelay } from './relay.ts';
+
+/** One release on one cluster. */
+export interface Site {
+  helm: Helm;
+  cluster: Cluster;
+  release: ReleaseName;
+}
+
+export type Result = { output: string } | { failure: Failure };
+
+export const KIND_MISSING = 'KindNotServed';
+
+const PASSING =
+  /failed calling webhook|currently unable to handle|too many requests|etcdserver: |because it is being terminated|is being deleted|Timeout: request did not complete|another operation .* is in progress/i;
+
+function classify(error: string, message: string): Failure {
+  if (/no matches for kind|ensure CRDs are installed/.test(error))
+    return waiting(KIND_MISSING, message);
+  if (PASSING.test(error)) return waiting('Unavailable', message);
+  if (error.includes('cannot be imported into the current release')) {
+    return rejected(
+      'ObjectExists',
+      `${clip(message, 800)}; helmOptions.takeOwnership takes it over`,
+    );
+  }
+  return rejected('HelmFailed', message);
+}
+
+/** Masks these values, and those of these Secrets, however they are spelled. */
+export function redactorOf(values: string[], manifests: Manifest[]): Redact {
+  const data = Object.fromEntries(
+    values.map((value, index) => [index, Buffer.from(value).toString('base64')]),
+  );
+  const given = { apiVersion: 'v1', kind: 'Secret', metadata: { name: '' }, data };
+  return redactorFor([], [given, ...manifests.filter(isSecret).map(withSecretData)]);
+}
+
+export interface Command extends Omit<Invocation, 'server' | 'signal'> {
+  /** Values that no error may show. */
+  secrets: string[];
+  amend?: Amend;
+}
+
+/** Throws if the cluster or the lease was lost on the way, whatever Helm made of that. */
+export async function runOn(
+  { helm, cluster, release }: Site,
+  { args, secrets, amend, ...rest }: Command,
+): Promise<Result> {
+  const sent: Manifest[] = [];
+  using relay = await startRelay(cluster, async (object) => {
+    if (isSecret(object)) sent.push(object);
+    return amend?.(object);
+  });
+  const exit = await helm.run({
+    ...rest,
+    args: [...args, `--namespace=${release.namespace}`],
+    server: relay.url,
+    signal: relay.broken,
+  });
+  cluster.discovery.forgetAll();
+  relay.broken.throwIfAborted();
+  if ('output' in exit) return exit;
+  const text = redactorOf(secrets, sent)(exit.error).replaceAll(relay.url, '');
+  const message = clip(text.replace(/\s*\n\s*/g, ' '));
+  return {
+    failure: exit.interrupted ? waiting('Interrupted', message) : classify(exit.error, message),
+  };
+}

@@ -1,0 +1,68 @@
+import type { ValuesLayer } from '../resources/bundle.ts';
+import { DocumentError, parseDocuments } from '../resources/documents.ts';
+import { isObject, type JsonObject } from '../resources/json.ts';
+import { isTemplate } from '../resources/templates.ts';
+import type { Helm } from './program.ts';
+import { renderTemplates, TemplateError } from './render.ts';
+
+export interface Values {
+  merged: JsonObject;
+  /** Those that came from Secrets, for masking. */
+  secrets: string[];
+}
+
+/** As Helm merges its files: a null stays, since it is how a chart's default is removed. */
+function merge(base: JsonObject, over: JsonObject): JsonObject {
+  const merged = new Map(Object.entries(base));
+  for (const [key, value] of Object.entries(over)) {
+    const below = merged.get(key);
+    merged.set(key, isObject(below) && isObject(value) ? merge(below, value) : value);
+  }
+  return Object.fromEntries(merged);
+}
+
+function leavesOf(value: unknown): unknown[] {
+  if (Array.isArray(value)) return value.flatMap(leavesOf);
+  return isObject(value) ? Object.values(value).flatMap(leavesOf) : [value];
+}
+
+function read(from: string, text: string): JsonObject[] {
+  try {
+    return parseDocuments(Buffer.from(text)).map(({ value, line }) => {
+      if (!isObject(value)) throw new DocumentError(line, 'Helm values must be a mapping');
+      if (leavesOf(value).some((leaf) => JSON.isRawJSON(leaf)))
+        throw new DocumentError(line, 'Helm would round an integer in here; put it in quotes');
+      return value;
+    });
+  } catch (error) {
+    if (!(error instanceof DocumentError)) throw error;
+    throw new TemplateError(`${from}: line ${error.line}: ${error.message}`);
+  }
+}
+
+export function needsRendering({ template, text }: ValuesLayer): boolean {
+  return template && isTemplate(text);
+}
+
+/** Throws `TemplateError` for a layer that does not render, or is not YAML. */
+export async function valuesOf(
+  helm: Helm,
+  layers: ValuesLayer[],
+  context: JsonObject,
+): Promise<Values> {
+  const templates = layers.filter(needsRendering);
+  const rendered = await renderTemplates(helm, templates, context);
+  const parsed = layers.map((layer) => ({
+    layer,
+    documents: read(layer.from, rendered[templates.indexOf(layer)] ?? layer.text),
+  }));
+  const secrets = parsed.flatMap(({ layer, documents }) =>
+    layer.secret ? leavesOf(documents) : [],
+  );
+  return {
+    merged: parsed.flatMap(({ documents }) => documents).reduce(merge, {}),
+    secrets: secrets
+      .filter((leaf) => typeof leaf === 'string' || typeof leaf === 'number')
+      .map(String),
+  };
+}

@@ -1,0 +1,55 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Helm } from '../helm/program.ts';
+import type { Cluster } from '../kube/cluster.ts';
+import type { Owner } from '../kube/owner.ts';
+import type { PrunePlan } from '../kube/prune.ts';
+import type { Desires } from './desires.ts';
+import type { Source, SpaceState } from './state.ts';
+import type { Timing } from './timing.ts';
+import type { Watcher } from './watcher.ts';
+
+/**
+ * One `kubectl apply` that moves something between two sources is two requests. Deleting holds off
+ * this long after an edit, so that it sees the second.
+ */
+const SETTLE_MS = 2000;
+
+/** What the jobs of one pass share. */
+export interface PassContext {
+  state: SpaceState;
+  cluster: Cluster;
+  helm: Helm;
+  watcher: Watcher;
+  desires: Desires;
+  timing: Timing;
+  hasTime(forMs?: number): boolean;
+  /** Has another source look at this space again, at once. */
+  requeue(source: Source): Promise<void>;
+}
+
+/** Asked before each write. `forMs` is for one that takes longer than a request. */
+export async function mayProceed(
+  { hasTime, watcher }: PassContext,
+  source: Source,
+  forMs?: number,
+): Promise<boolean> {
+  return hasTime(forMs) && (await watcher.stillAsks(source));
+}
+
+export async function letEditsSettle({ watcher }: PassContext, source: Source): Promise<void> {
+  await sleep(Math.min(SETTLE_MS, Math.max(0, source.changedAt + SETTLE_MS - Date.now())));
+  await watcher.reread();
+}
+
+export function prunePlan(context: PassContext, source: Source, owner: Owner): PrunePlan {
+  const { watcher, desires, timing } = context;
+  return {
+    owner,
+    claims: () => watcher.claims(desires),
+    leftovers: () => watcher.leftovers(source),
+    untilGone: source.goal === 'Delete',
+    finalizerGraceMs: 2 * timing.tickMs,
+    wanted: [],
+    proceed: () => mayProceed(context, source),
+  };
+}

@@ -1,0 +1,71 @@
+import type { Revision } from '../../helm/history.ts';
+import { type Entry, type ReleaseState, widen } from '../../kube/inventory.ts';
+import { SECRETS } from '../../kube/redaction.ts';
+import { displayName } from '../../resources/manifest.ts';
+import type { Removals } from '../../resources/removals.ts';
+import type { WantedRelease } from '../desires.ts';
+import type { Source } from '../state.ts';
+
+export type ReleaseEntry = Entry & { release: ReleaseState };
+
+export function isRelease(entry: Entry): entry is ReleaseEntry {
+  return entry.release !== undefined;
+}
+
+/** Under `OneTime`, a space that has been provisioned hears of no more edits. */
+export function isFrozen({ goal, services }: Source, inventory: Entry[]): boolean {
+  return (
+    goal === 'Apply' &&
+    services?.syncMode === 'OneTime' &&
+    inventory.some(({ release }) => release?.provisioned)
+  );
+}
+
+/** A new job tries again what failed, and replaces a release that was changed by hand. */
+function afresh(release: ReleaseState): ReleaseState {
+  const changedByHand = release.remark?.reason === 'Drifted';
+  return {
+    ...release,
+    setback: undefined,
+    remark: undefined,
+    deployed: changedByHand ? undefined : release.deployed,
+  };
+}
+
+export function widenReleases(
+  inventory: Entry[],
+  wanted: WantedRelease[],
+  removals: Removals,
+  fresh: boolean,
+): Entry[] {
+  const entries = widen(structuredClone(inventory), wanted, removals);
+  const firstWanted = entries.length - wanted.length;
+  return entries.map((entry, index) => {
+    const { service, namedFor } = wanted[index - firstWanted] ?? {};
+    const known = entry.release ?? { dependsOn: [], objects: [], options: {} };
+    const { dependsOn, options } = service ?? known;
+    const release = { ...known, dependsOn, options, namedFor: service ? namedFor : known.namedFor };
+    return { ...entry, release: fresh ? afresh(release) : release };
+  });
+}
+
+/** Notes the record that a drift check is to compare with. None means that the release is not watched. */
+export function watchRecord(entry: ReleaseEntry, latest: Revision | undefined): void {
+  const { uid, resourceVersion } = latest?.metadata ?? {};
+  entry.applied = latest && { digest: '', resource: SECRETS, uid, resourceVersion, fields: '' };
+}
+
+/** Keeps only what is still to be pruned. */
+export function unwatchObjects({ release }: ReleaseEntry): void {
+  release.objects = release.objects.filter(({ dropped }) => dropped);
+}
+
+/** The drift that was found in a release, and left. */
+export function driftIn({ release, dropped }: Entry): string | undefined {
+  if (!release || dropped) return undefined;
+  if (release.remark?.reason === 'Drifted') return release.remark.message;
+  const drifted = release.objects
+    .filter((object) => object.drifted)
+    .map((object) => `${displayName(object)} was ${object.drifted?.toLowerCase()}`);
+  return drifted.length > 0 ? drifted.join(', ') : undefined;
+}

@@ -1,0 +1,196 @@
+import { handOver, type Revision, readHistory } from '../../helm/history.ts';
+import { markFailed } from '../../helm/recover.ts';
+import { TemplateError } from '../../helm/render.ts';
+import { needsRendering } from '../../helm/values.ts';
+import { type Failure, rejected, waiting } from '../../kube/failure.ts';
+import { digestOf } from '../../kube/wanted.ts';
+import type { PinnedService, Step } from '../../resources/bundle.ts';
+import { unwatchObjects, watchRecord } from './entries.ts';
+import { conflictOver, holds, isInstalled, lockOn, standingOf, stepFor } from './judge.ts';
+import { finishUninstall } from './removal.ts';
+import { holderOf } from './rivals.ts';
+import type { Turn } from './turn.ts';
+import { digestOfOrder, dryRun, orderFor, upgrade } from './upgrade.ts';
+import { unreadyWorkload, watchObjects } from './watch.ts';
+
+function letGo({ entry }: Turn): void {
+  watchRecord(entry, undefined);
+  entry.release = {
+    ...entry.release,
+    deployed: undefined,
+    setback: undefined,
+    remark: undefined,
+    objects: [],
+  };
+}
+
+async function conflictIn(turn: Turn, latest: Revision | undefined): Promise<Failure | undefined> {
+  const { context, source, entry } = turn;
+  if (!isInstalled(latest) || holds(source, latest)) return undefined;
+  const { holder, wants } = await holderOf(context, source, entry, latest);
+  const conflict = conflictOver(
+    latest,
+    source,
+    wants ? holder : undefined,
+    entry.release.options.takeOwnership,
+  );
+  if (conflict) letGo(turn);
+  return conflict;
+}
+
+/** Gets a release out of a state that a killed client left it in. Returns its history afterwards. */
+async function unlocked(turn: Turn, history: Revision[]): Promise<Revision[] | Failure> {
+  const { cluster, timing } = turn.context;
+  const [latest, ...older] = history;
+  if (!latest) return history;
+  if (latest.status === 'uninstalling') return (await finishUninstall(turn, history)) ?? [];
+  const lock = lockOn(latest, timing.tickMs, Date.now());
+  if (lock === 'Live')
+    return waiting('ReleaseBusy', `someone else's Helm has it in ${latest.status}`);
+  return lock === 'Dead' ? [await markFailed(cluster, latest), ...older] : history;
+}
+
+/** Looks after whatever revision is running, and says nothing of whether it is the wanted one. */
+async function tend(
+  turn: Turn,
+  latest: Revision | undefined,
+  justDeployed = false,
+): Promise<Failure | undefined> {
+  const { entry, source } = turn;
+  const own = holds(source, latest) ? latest : undefined;
+  watchRecord(entry, own);
+  const known = own?.metadata.uid === entry.release.deployed?.uid;
+  if (own?.status === 'deployed' && known) return watchObjects(turn, own, justDeployed);
+  unwatchObjects(entry);
+  return undefined;
+}
+
+async function awaitReady(
+  turn: Turn,
+  service: PinnedService,
+  step: Step,
+): Promise<Failure | undefined> {
+  const { release } = turn.entry;
+  if (release.deployed && !release.deployed.ready) {
+    const unready =
+      service.options.wait !== false &&
+      (await unreadyWorkload(turn.context.cluster, release.objects));
+    if (unready) return unready;
+    release.deployed.ready = true;
+  }
+  return step === service.target
+    ? undefined
+    : waiting('Upgrading', `it is at ${step.template}, on its way to ${service.target.template}`);
+}
+
+function changedByHand({ entry }: Turn, latest: Revision | undefined): Failure | undefined {
+  const installed = isInstalled(latest);
+  const message = installed
+    ? `someone else made revision ${latest.number}`
+    : 'someone else uninstalled it';
+  entry.release.remark = { reason: 'Drifted', message };
+  watchRecord(entry, installed ? latest : undefined);
+  unwatchObjects(entry);
+  return installed
+    ? undefined
+    : rejected('ReleaseMissing', `${message}; an edit or \`spaceport retry\` installs it again`);
+}
+
+/** Returns the revision that has the step's chart and values, which it makes if there is none. */
+async function obtain(
+  turn: Turn,
+  service: PinnedService,
+  step: Step,
+  history: Revision[],
+): Promise<Revision | Failure | undefined> {
+  const { context, source, entry, services } = turn;
+  const { setback } = entry.release;
+  const [latest] = history;
+  if ('fault' in step)
+    return (step.fault.passing ? waiting : rejected)(step.fault.reason, step.fault.message);
+  if (setback && (setback.retryAt === undefined || setback.retryAt > Date.now()))
+    return setback.failure;
+
+  const order = await orderFor(turn, service, step.chart, history);
+  const matches = latest?.status === 'deployed' && latest.digest === digestOfOrder(order);
+  if (services.list.syncMode === 'DryRun') {
+    if (!matches) return dryRun(turn, order);
+    entry.release.remark = { reason: 'DryRun', message: 'would change nothing' };
+    return undefined;
+  }
+  if (isInstalled(latest) && !holds(source, latest)) {
+    // First, so that no crash leaves the loser saying that it still has the release.
+    const { holder, wants } = await holderOf(context, source, entry, latest);
+    if (holder && wants) await context.requeue(holder);
+  }
+  return matches
+    ? handOver(context.cluster, latest, source, step.template)
+    : upgrade(turn, order, step.template);
+}
+
+function asFailure(error: unknown): Failure {
+  if (error instanceof TemplateError) return rejected('InvalidValues', error.message);
+  throw error;
+}
+
+/** One look at a release that is to be left as it is. */
+export async function observe(
+  turn: Turn,
+  blocker: Failure | undefined,
+): Promise<Failure | undefined> {
+  const [latest] = await readHistory(turn.context.cluster, turn.entry);
+  const conflict = await conflictIn(turn, latest);
+  if (!conflict && turn.services.list.syncMode !== 'DryRun') await tend(turn, latest);
+  return conflict ?? blocker;
+}
+
+/** Brings one release in line with its service. Returns why it is not ready, if it is not. */
+export async function settleRelease(
+  turn: Turn,
+  service: PinnedService,
+): Promise<Failure | undefined> {
+  const { context, entry, services } = turn;
+  const { syncMode } = services.list;
+  const found = await readHistory(context.cluster, entry);
+  entry.release.remark = undefined;
+  const conflict = await conflictIn(turn, found[0]);
+  if (conflict) return conflict;
+  if (syncMode === 'DryRun') {
+    const outcome = await obtain(turn, service, service.target, found).catch(asFailure);
+    return outcome && 'class' in outcome ? outcome : undefined;
+  }
+
+  const history = await unlocked(turn, found);
+  if (!Array.isArray(history)) return history;
+  const [latest] = history;
+  const step = stepFor(service, history, entry.release);
+  const intent = digestOf(
+    [step, service.values, service.values.some(needsRendering) && services.context],
+    services.salt,
+  );
+  const standing = standingOf(latest, entry.release, intent);
+  if (standing === 'Current' && holds(turn.source, latest))
+    return (await tend(turn, latest)) ?? awaitReady(turn, service, step);
+  if (standing === 'ChangedByHand' && syncMode === 'Continuous') return changedByHand(turn, latest);
+
+  const outcome = await obtain(turn, service, step, history).catch(asFailure);
+  if (!outcome || 'class' in outcome) {
+    await tend(turn, (await readHistory(context.cluster, entry))[0]);
+    return outcome;
+  }
+  if (standing === 'ChangedByHand') turn.repaired.push({ ...entry });
+  const { uid } = outcome.metadata;
+  const { deployed } = entry.release;
+  if (uid !== deployed?.uid) unwatchObjects(entry);
+  const via = step === service.target ? undefined : step.template;
+  entry.release.deployed = {
+    uid,
+    intent,
+    via,
+    ready: uid === deployed?.uid ? deployed?.ready : undefined,
+  };
+  entry.release.setback = undefined;
+  return (
+    (await tend(turn, outcome, uid !== latest?.metadata.uid)) ?? awaitReady(turn, service, step)
+  );
+}

@@ -1,0 +1,110 @@
+import pLimit from 'p-limit';
+import { type Revision, readRecord } from '../../helm/history.ts';
+import { objectsOf, releaseOwner } from '../../helm/objects.ts';
+import { applyAll } from '../../kube/apply-all.ts';
+import { addressOf, type Cluster } from '../../kube/cluster.ts';
+import { appliedAs, survey } from '../../kube/drift.ts';
+import { reportDrift } from '../../kube/drift-report.ts';
+import { type Failure, waiting } from '../../kube/failure.ts';
+import { takesTimeToBeReady, whyNotReady } from '../../kube/health.ts';
+import { type Entry, widen } from '../../kube/inventory.ts';
+import type { Owner } from '../../kube/owner.ts';
+import { prune } from '../../kube/prune.ts';
+import type { Wanted } from '../../kube/wanted.ts';
+import { displayName, objectKey } from '../../resources/manifest.ts';
+import type { Removals } from '../../resources/removals.ts';
+import { mayProceed, prunePlan } from '../context.ts';
+import { OutOfTime, type Turn } from './turn.ts';
+
+// A release's objects, once Helm has made them, are looked after by the engine that distributions use.
+
+/** Takes new entries for applied. Unless Helm has only just run, each is then compared by dry run. */
+async function takeStock(
+  cluster: Cluster,
+  entries: Entry[],
+  wanted: Wanted[],
+  owner: Owner,
+  justDeployed: boolean,
+): Promise<void> {
+  const digests = new Map(wanted.map(({ ref, digest }) => [objectKey(ref), digest]));
+  const unseen = entries.filter(({ applied, dropped }) => !applied && !dropped);
+  for (const entry of unseen) {
+    const resource = await cluster.discovery.find(entry);
+    entry.applied = resource && {
+      digest: digests.get(objectKey(entry)) ?? '',
+      resource,
+      fields: '',
+    };
+  }
+  if (!justDeployed) return;
+  for (const [entry, live] of await survey(cluster, unseen, owner.labelSelector)) {
+    if (entry.applied)
+      entry.applied = appliedAs(entry.applied.digest, entry.applied.resource, live, owner);
+  }
+}
+
+export function firstFailure(objects: Entry[]): Failure | undefined {
+  const failed = objects.find(({ failure }) => failure);
+  return (
+    failed?.failure && {
+      ...failed.failure,
+      reason: failed.failure.reason.replace(/^Conflict$/, 'ObjectExists'),
+      message: `${displayName(failed)}: ${failed.failure.message}`,
+    }
+  );
+}
+
+/** Repairs or reports drift from a deployed revision, and prunes what failed ones left. */
+export async function watchObjects(
+  turn: Turn,
+  revision: Revision,
+  justDeployed: boolean,
+): Promise<Failure | undefined> {
+  const { context, source, entry, services } = turn;
+  const { cluster } = context;
+  const [owner, { list, salt }] = [releaseOwner(entry), services];
+  const wanted = objectsOf(entry, (await readRecord(cluster, revision)).manifest, {
+    ...list,
+    salt,
+  });
+  const strays: Removals = entry.release.objects
+    .filter(({ dropped }) => dropped)
+    .map((stray) => [objectKey(stray), 'Prune']);
+  const objects = widen(entry.release.objects, wanted, strays).map((object) => ({
+    ...object,
+    failure: undefined,
+  }));
+  await takeStock(cluster, objects, wanted, owner, justDeployed);
+  entry.release.objects = objects;
+
+  const mode = justDeployed ? undefined : list.syncMode;
+  if (mode === 'ContinuousWithDriftDetection') {
+    const { finished, repaired } = await applyAll(cluster, objects, {
+      owner,
+      wanted,
+      parallel: false,
+      proceed: () => mayProceed(context, source),
+    });
+    turn.repaired.push(...repaired);
+    if (!finished) throw new OutOfTime();
+  } else if (mode === 'Continuous') {
+    await reportDrift(cluster, objects, wanted, owner);
+  }
+  if (!(await prune(cluster, objects, { ...prunePlan(context, source, owner), wanted })))
+    throw new OutOfTime();
+  return firstFailure(objects);
+}
+
+/** One look, and no waiting: the job comes back. */
+export async function unreadyWorkload(
+  cluster: Cluster,
+  objects: Entry[],
+): Promise<Failure | undefined> {
+  const awaited = objects.filter((object) => !object.dropped && takesTimeToBeReady(object));
+  const reasons = await pLimit(8).map(awaited, async (object) => {
+    const live = object.applied && (await cluster.read(addressOf(object.applied.resource, object)));
+    const why = live ? whyNotReady(live) : 'it does not exist';
+    return why && waiting('NotReady', `waiting for ${displayName(object)}: ${why}`);
+  });
+  return reasons.find((reason) => typeof reason === 'object');
+}

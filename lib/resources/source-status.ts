@@ -1,0 +1,42 @@
+import * as z from 'zod';
+import type { Column } from './kind.ts';
+import { condition, type Resource, readyCondition, readyOf } from './meta.ts';
+
+export const sourceStatus = z.strictObject({
+  observedGeneration: z.int().describe('The generation that this status refers to.'),
+  selected: z.int().describe('How many spaces it selects.'),
+  provisioned: z.int().describe('How many of them have applied this generation.'),
+  conditions: z.array(condition).describe('`Ready` is true once all of them have.'),
+});
+export type Tally = z.infer<typeof sourceStatus>;
+
+export type SourceStatus = Tally & {
+  /** For which goal the spaces were last woken, and when. */
+  internal?: { woken: string; wokenAt: number };
+};
+
+type Tallied = Resource & { status?: Tally };
+
+/** Until the planner has seen a change, the stored status is about the past and must not show. */
+export function currentStatus({ metadata, status: stored }: Tallied): Tally {
+  const generation = metadata.generation ?? 1;
+  const deleting = metadata.deletionTimestamp !== undefined;
+  const reason = deleting ? 'Deleting' : 'Progressing';
+  if (stored?.observedGeneration === generation) {
+    if (!deleting || readyOf(stored)?.reason === reason) return stored;
+  }
+  const facts = { reason, message: 'Queued', observedGeneration: generation };
+  const since = readyOf(stored)?.lastTransitionTime ?? metadata.creationTimestamp ?? '';
+  return {
+    observedGeneration: stored?.observedGeneration ?? 0,
+    selected: stored?.selected ?? 0,
+    provisioned: 0,
+    conditions: [readyCondition(false, facts, undefined, Date.parse(since))],
+  };
+}
+
+export const tallyColumns: Column<Tallied>[] = [
+  { name: 'Ready', value: ({ status }) => readyOf(status)?.status },
+  { name: 'Provisioned', value: ({ status }) => `${status?.provisioned}/${status?.selected}` },
+  { name: 'Message', wide: true, value: ({ status }) => readyOf(status)?.message },
+];

@@ -1,0 +1,36 @@
+import { LRUCache } from 'lru-cache';
+import { digestOfArchive } from '../charts/repository.ts';
+import { limits } from '../resources/limits.ts';
+import { type Bucket, folders } from './bucket.ts';
+
+/** By group too: knowing a digest must not get one group a chart that only another may download. */
+function keyOf(group: string, digest: string): string {
+  return `${folders.charts}/${group}/${digest.replace(':', '-')}`;
+}
+
+/** Chart archives, so that every space gets the same bytes from one download. */
+export class Charts {
+  readonly #bucket: Bucket;
+  readonly #cache: LRUCache<string, Buffer>;
+
+  constructor(bucket: Bucket) {
+    this.#bucket = bucket;
+    this.#cache = new LRUCache({
+      maxSize: 2 * limits.chartBytes,
+      sizeCalculation: ({ length }) => Math.max(1, length),
+      ignoreFetchAbort: true,
+      fetchMethod: (key) => bucket.get(key),
+    });
+  }
+
+  put(group: string, archive: Buffer): Promise<void> {
+    return this.#bucket.put(keyOf(group, digestOfArchive(archive)), archive);
+  }
+
+  async get(group: string, digest: string): Promise<Buffer> {
+    const archive = await this.#cache.forceFetch(keyOf(group, digest));
+    if (digestOfArchive(archive) !== digest)
+      throw new Error(`${keyOf(group, digest)} has been altered`);
+    return archive;
+  }
+}
