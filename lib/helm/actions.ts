@@ -1,3 +1,4 @@
+import pLimit from 'p-limit';
 import { applyObject } from '../kube/apply.ts';
 import { addressOf } from '../kube/cluster.ts';
 import { withLiveValues } from '../kube/exclusions.ts';
@@ -5,11 +6,13 @@ import type { Failure } from '../kube/failure.ts';
 import { distributionOwner } from '../kube/owner.ts';
 import { CRD, NAMESPACE } from '../kube/stages.ts';
 import { ensureNamespace } from '../kube/wanted.ts';
+import { MANAGED_BY_LABEL } from '../resources/distribution.ts';
 import { excludedPaths } from '../resources/drift-rules.ts';
-import { kindKey, refOf } from '../resources/manifest.ts';
+import { kindKey, type ObjectRef, refOf } from '../resources/manifest.ts';
 import type { HelmOptions } from '../resources/service-spec.ts';
 import { applyCrds } from './crds.ts';
 import type { Revision } from './history.ts';
+import { releaseOwner } from './objects.ts';
 import {
   commandFor,
   hookFlags,
@@ -50,19 +53,42 @@ function sparingExclusions({ cluster, rules }: Order): Amend {
   };
 }
 
-/** All that comes before Helm's real run. What fails here leaves the release as it was. */
-export async function clearTheWay(order: Order): Promise<Failure | undefined> {
-  const { cluster, chart, history } = order;
-  const running = runningRevision(history);
-  if (!running) return (await createNamespace(order)) ?? applyCrds(order);
+/**
+ * Helm deletes by name, whoever has the object now and whatever it holds. These are kept from it, and
+ * left to pruning and its guards.
+ */
+async function needingCare({ cluster, release }: Site, going: ObjectRef[]): Promise<ObjectRef[]> {
+  const owner = releaseOwner(release);
+  const doubtful = await pLimit(8).map(going, async (ref) => {
+    if ([CRD, NAMESPACE].includes(kindKey(ref))) return true;
+    const resource = await cluster.discovery.findAtAnyVersion(ref);
+    const live = resource && (await cluster.readMetadata(addressOf(resource, ref)));
+    return live && (owner.disowns(live) || live.labels?.[MANAGED_BY_LABEL]);
+  });
+  return going.filter((_, index) => doubtful[index]);
+}
 
-  await dropUnserved(cluster, running);
-  const rehearsal = await rehearse(order);
-  if (!('failure' in rehearsal)) return applyCrds(order);
-  if (!chart.hasCRDs || rehearsal.failure.reason !== KIND_MISSING) return rehearsal.failure;
-  const again = (await applyCrds(order)) ?? (await rehearse(order));
-  if ('class' in again) return again;
-  return 'failure' in again ? again.failure : undefined;
+/**
+ * All that comes before Helm's real run. What fails here leaves the release as it was. Returns the
+ * objects that the upgrade drops, and that Helm should not be the one to delete.
+ */
+export async function clearTheWay(order: Order): Promise<Failure | ObjectRef[]> {
+  const { cluster, release, chart, history } = order;
+  const running = runningRevision(history);
+  if (!running) return (await createNamespace(order)) ?? (await applyCrds(order)) ?? [];
+
+  await dropUnserved(cluster, release, running.metadata.name);
+  let rehearsal = await rehearse(order);
+  const lacksCrds =
+    chart.hasCRDs && 'failure' in rehearsal && rehearsal.failure.reason === KIND_MISSING;
+  const failure = (lacksCrds || 'changes' in rehearsal) && (await applyCrds(order));
+  if (failure) return failure;
+  if (lacksCrds) rehearsal = await rehearse(order);
+  if ('failure' in rehearsal) return rehearsal.failure;
+  return needingCare(
+    order,
+    rehearsal.changes.filter(({ action }) => action === 'delete').map(({ ref }) => ref),
+  );
 }
 
 /** Installs or upgrades. It waits for hooks, as it must, but not for workloads. */
@@ -72,13 +98,19 @@ export async function deploy(order: Order, labels: string): Promise<Failure | un
   return 'failure' in result ? result.failure : undefined;
 }
 
-/** Leaves CRDs and namespaces to the caller, since Helm would delete them with all that they hold. */
+/** The caller prunes what is left of `objects`. */
 export async function uninstall(
   site: Site,
   latest: Revision,
+  objects: ObjectRef[],
   options: HelmOptions,
 ): Promise<Failure | undefined> {
-  await dropUnserved(site.cluster, latest, (ref) => [CRD, NAMESPACE].includes(kindKey(ref)));
+  await dropUnserved(
+    site.cluster,
+    site.release,
+    latest.metadata.name,
+    await needingCare(site, objects),
+  );
   const result = await runOn(site, {
     args: ['uninstall', site.release.name, '--ignore-not-found', ...hookFlags(options)],
     secrets: [],

@@ -7,7 +7,13 @@ import {
   objectKey,
   refOf,
 } from '../resources/manifest.ts';
-import { type ReleaseName, type Revision, readRecord, writeRecord } from './history.ts';
+import {
+  type ReleaseName,
+  type Revision,
+  readHistory,
+  readRecord,
+  writeRecord,
+} from './history.ts';
 import { KEEP, manifestsIn, objectsOf } from './objects.ts';
 
 /** Helm takes a pending revision for a lock, which outlives a client that was killed. */
@@ -66,14 +72,23 @@ async function servedPart(
 
 /**
  * Helm can neither upgrade nor uninstall a release whose record names a kind, or a version, that the
- * cluster has stopped serving. This takes those out of the record, and whatever is to be `hidden`.
+ * cluster has stopped serving. This takes those out of the record, and whatever it is to `hide`.
  */
 export async function dropUnserved(
   cluster: Cluster,
-  revision: Revision,
-  hidden: (ref: ObjectRef) => boolean = () => false,
+  release: ReleaseName,
+  recordName: string,
+  hide: ObjectRef[] = [],
 ): Promise<void> {
   cluster.discovery.forgetAll();
+  const revision = (await readHistory(cluster, release)).find(
+    ({ metadata }) => metadata.name === recordName,
+  );
+  if (!revision) return;
+  const keys = new Set(hide.map(objectKey));
+  const hidden = (ref: ObjectRef): boolean =>
+    keys.has(objectKey(ref)) ||
+    keys.has(objectKey({ ...ref, namespace: ref.namespace || release.namespace }));
   const record = await readRecord(cluster, revision);
   const manifest = await servedPart(cluster, record.manifest, hidden);
   const hooks = [];

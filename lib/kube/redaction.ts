@@ -11,7 +11,11 @@ function spellings(secret: Manifest): string[] {
     const encoded = String(value ?? '');
     const text = Buffer.from(encoded, 'base64').toString();
     const lines = text.split('\n').map((line) => line.trim());
-    return [encoded, text, JSON.stringify(text).slice(1, -1), ...lines];
+    const json = JSON.stringify(text).slice(1, -1);
+    // As Go writes it in JSON, and as schema errors and YAML put it in single quotes.
+    const goJson = json.replace(/[&<>]/g, (char) => `\\u00${char.charCodeAt(0).toString(16)}`);
+    const quoted = [json.replaceAll('\\"', '"').replaceAll("'", "\\'"), text.replaceAll("'", "''")];
+    return [encoded, text, json, goJson, ...quoted, ...lines];
   });
 }
 

@@ -3,7 +3,7 @@ import { sameJson, without } from '../resources/json.ts';
 import { type ObjectRef, objectKey } from '../resources/manifest.ts';
 import type { Desire, Desires } from './desires.ts';
 import { noticesFor, type Snapshot } from './notices.ts';
-import { isFrozen, widenReleases } from './services/entries.ts';
+import { isFrozen, widenReleases, withOptionsOf } from './services/entries.ts';
 import type { Progress, Source, SpaceFacts, SpaceState } from './state.ts';
 
 export type JobKind = 'start' | 'continue' | 'recheck';
@@ -86,9 +86,11 @@ export class Job {
     const { source, desire, progress } = this;
     if (isFrozen(source, recorded)) return structuredClone(recorded);
     const removals = await this.#state.removals(source);
-    return source.services
-      ? widenReleases(recorded, desire.services?.releases ?? [], removals, progress.fresh === true)
-      : widen(recorded, desire.objects, removals);
+    if (!source.services) return widen(recorded, desire.objects, removals);
+    const known = desire.services
+      ? recorded
+      : withOptionsOf((await this.#state.services(source)).list, recorded);
+    return widenReleases(known, desire.services?.releases ?? [], removals, progress.fresh === true);
   }
 
   #changedInventory(): Entry[] | undefined {

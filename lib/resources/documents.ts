@@ -133,7 +133,7 @@ function parseYaml(text: string): Document[] {
       const offset = Math.min(error.mark?.line ?? first, part.lines.length - 1);
       // The parser quotes unknown aliases and tags, and an unquoted password can look like either.
       const reason = error.reason.replace(
-        /^(unidentified alias|unknown tag).*/s,
+        /^(unidentified alias|unknown tag|undeclared tag|tag (?:name|suffix)|named tag|unacceptable node kind|cannot resolve a node).*/s,
         '$1; put the value in quotes',
       );
       throw pastingFault(part) ?? new DocumentError(part.line + offset, reason);

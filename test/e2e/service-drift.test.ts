@@ -101,6 +101,24 @@ describe.concurrent('drift in a release', () => {
     await valuesBecome(name, {});
   });
 
+  it('is no way to make a release that never worked count as ready', async () => {
+    const name = await services.offer(unique('never'), { 'templates/app.yaml': WORKLOAD });
+    const source = fleetService(name, [{ name, template: name, values: 'image: app:broken' }]);
+    await services.settle(source, {
+      reason: 'Waiting',
+      message: expect.stringMatching('Pods are'),
+    });
+
+    await services.helm(
+      `upgrade ${name} ${services.url}/${name}-1.0.0.tgz -n ${name} --reset-values`,
+    );
+
+    await services.becomes(source, {
+      reason: 'Rejected',
+      message: expect.stringMatching('someone else made revision 2'),
+    });
+  });
+
   it('case 10: spares ignored objects and excluded fields, through an upgrade too', async () => {
     const name = await services.offer(unique('spare'), {
       'templates/echo.yaml': ECHO,
@@ -245,6 +263,13 @@ describe.concurrent('CRDs in a chart', () => {
     await admin().create(widget(name));
     await fleet.rollOut(`${name}-rd`, [configMap('kept', {}, { namespace: space.metadata.name })]);
 
+    await services.offer(
+      name,
+      { 'templates/ns.yaml': space, 'templates/echo.yaml': ECHO },
+      '2.0.0',
+    );
+    await services.becomes(source, { status: 'True' });
+    await eventually(async () => expect((await services.echo(name)).version).toBe('2.0.0'));
     await services.remove(source);
 
     expect([

@@ -257,6 +257,12 @@ it('case 1: uninstalls nothing for a failed read, and holds an edit that would e
   await fleet.taps.one.laterChecks(2);
   expect(await histories()).toEqual(installed);
 
+  await services.settle(fleetService(name, [], { syncMode: 'DryRun' }, onSpaces(...spaces)), {
+    reason: 'DryRun',
+  });
+  await services.settle(fleetService(name, [], {}, onSpaces(...spaces)), {
+    reason: 'AwaitingApproval',
+  });
   await services.settle(source());
   expect((await fleet.tryKubectl(`delete mcs ${name} --wait=false`)).stderr).toMatch(
     'waits for approval',

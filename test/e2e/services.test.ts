@@ -530,6 +530,58 @@ describe.concurrent('services', () => {
     expect(await services.echo(name)).toEqual({ uid, version: '1.0.0', values: {} });
   });
 
+  it('renames a service whose objects have fixed names, and deletes none of them', async () => {
+    const name = await services.offer(unique('rename'), {
+      'templates/fixed.yaml': configMap('fixed', {}, { namespace: undefined }),
+    });
+    const source = (release, helmOptions) =>
+      fleetService(name, [{ name: release, namespace: name, template: name, helmOptions }]);
+    const uid = async () =>
+      (await fleet.admins.one.get(inRelease('ConfigMap', 'fixed', name)))?.metadata.uid;
+    await services.settle(source('old'));
+    const before = await uid();
+
+    await services.fails(source('new'), /takeOwnership takes it over/);
+    await services.settle(source('new', { takeOwnership: true }));
+
+    expect([await uid(), await services.history('old', 'one', name)]).toEqual([before, []]);
+  });
+
+  it('survives an uninstall hook that fails: the service can come back, or go without hooks', async () => {
+    const name = await services.offer(unique('stuck'), {
+      'templates/echo.yaml': ECHO,
+      'templates/hook.yaml': hook('pre-delete'),
+    });
+    const source = (helmOptions) =>
+      fleetService(name, [{ name, template: name, values: 'hookImage: hook:broken', helmOptions }]);
+    await services.settle(source());
+    const { uid } = await services.echo(name);
+
+    await services.fails(fleetService(name, []), /cannot uninstall it/);
+    await services.settle(source());
+    expect((await services.echo(name)).uid).toBe(uid);
+
+    const removed = services.remove(source());
+    await services.becomes(source(), { message: expect.stringMatching(/cannot uninstall it/) });
+    await services.apply(source({ disableHooks: true }));
+    await removed;
+    expect(await services.echo(name)).toBeUndefined();
+  });
+
+  it('hands a release back to a OneTime source', async () => {
+    const name = unique('back');
+    const source = (owner, settings) =>
+      fleetService(`${name}-${owner}`, [{ name, template: 'echo' }], settings);
+    await services.settle(source('a', { syncMode: 'OneTime' }));
+    await services.settle(source('b', { priority: 200 }));
+    await services.becomes(source('a'), { reason: 'Rejected' });
+
+    await services.remove(source('b'));
+
+    await services.becomes(source('a'), { status: 'True' });
+    expect(await services.history(name)).toEqual(['deployed']);
+  });
+
   it('tears services down on one space, orphaned ones too', async () => {
     const name = unique('torn');
     await services.settle(

@@ -1,6 +1,8 @@
 import { describe, expect, it } from 'vitest';
 import { Helm } from '../../lib/helm/program.ts';
 import { renderTemplates } from '../../lib/helm/render.ts';
+import { redactorOf } from '../../lib/helm/run.ts';
+import { valuesOf } from '../../lib/helm/values.ts';
 import { exactInteger } from '../../lib/resources/json.ts';
 import { folderWith, shared } from '../support/shared.ts';
 
@@ -60,4 +62,19 @@ describe.concurrent('fails, naming the template and the line,', () => {
   ])('on %s', async ([text, message]) => {
     await expect(render('{{ 1 }}\n', `fine\n${text}`)).rejects.toThrow(`text 1: ${message}`);
   });
+});
+
+it.each(['!Xy9^zzTop', '!Xy9!abcdef', '*Xy9', '!!int Xy9', '!<Xy9', '!Xy9%zz', '"Xy9\\q"'])(
+  'does not quote the password %s when it is not YAML',
+  async (password) => {
+    const layer = { from: 'a Secret', text: `password: ${password}`, secret: true };
+
+    await expect(valuesOf(helm, [layer], {})).rejects.toThrow(/^a Secret: line 1: (?!.*Xy9)/);
+  },
+);
+
+it('masks a value however Helm spells it', () => {
+  const redact = redactorOf([`a'b&"c`], []);
+
+  expect(redact(String.raw`'a\'b&"c' "a'b\u0026\"c" 'a''b&"c'`)).toBe(`'***' "***" '***'`);
 });

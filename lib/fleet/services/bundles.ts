@@ -107,12 +107,14 @@ export async function writeBundle(
     ...(previous?.resource.metadata ?? born),
     generation: (previous?.resource.metadata.generation ?? 0) + 1,
   };
-  const bundle = {
-    apiVersion: 'v1',
-    kind: bundleKind.kind,
-    metadata,
-    ...(await readContent(fleet, owner, catalog)),
-  };
+  const content = await readContent(fleet, owner, catalog);
+  const { services } = content.spec;
+  // A dry run uninstalls nothing, so the brake has still to count what it leaves out.
+  if (services?.syncMode === 'DryRun')
+    services.keys = [
+      ...new Set([...(previous?.resource.spec.services?.keys ?? []), ...services.keys]),
+    ];
+  const bundle = { apiVersion: 'v1', kind: bundleKind.kind, metadata, ...content };
   return previous
     ? resources.edit(bundleKind, previous, bundle, { due })
     : resources.create(bundleKind, bundle, { due });

@@ -1,8 +1,10 @@
 import type { Revision } from '../../helm/history.ts';
 import { type Entry, type ReleaseState, widen } from '../../kube/inventory.ts';
 import { SECRETS } from '../../kube/redaction.ts';
-import { displayName } from '../../resources/manifest.ts';
+import type { ServiceList } from '../../resources/bundle.ts';
+import { displayName, objectKey } from '../../resources/manifest.ts';
 import type { Removals } from '../../resources/removals.ts';
+import { serviceKey } from '../../resources/service-spec.ts';
 import type { WantedRelease } from '../desires.ts';
 import type { Source } from '../state.ts';
 
@@ -68,4 +70,15 @@ export function driftIn({ release, dropped }: Entry): string | undefined {
     .filter((object) => object.drifted)
     .map((object) => `${displayName(object)} was ${object.drifted?.toLowerCase()}`);
   return drifted.length > 0 ? drifted.join(', ') : undefined;
+}
+
+/** For a source that is leaving a space: an edit made since, such as `disableHooks`, still counts. */
+export function withOptionsOf({ services }: ServiceList, inventory: Entry[]): Entry[] {
+  const options = new Map(services.map((service) => [serviceKey(service), service.options]));
+  return inventory.map((entry) => {
+    const current = options.get(entry.listedAs ?? objectKey(entry));
+    return current && entry.release
+      ? { ...entry, release: { ...entry.release, options: current } }
+      : entry;
+  });
 }

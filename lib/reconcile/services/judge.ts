@@ -42,11 +42,15 @@ export function conflictOver(
 }
 
 /** Spaceport's own Helm cannot outlive the lease, so a lock of its making is always dead. */
-export function lockOn(latest: Revision, tickMs: number, now: number): 'None' | 'Live' | 'Dead' {
-  if (!latest.status.startsWith('pending')) return 'None';
-  return latest.digest !== undefined || now - latest.changedAt > LOCK_TICKS * tickMs
-    ? 'Dead'
-    : 'Live';
+export function lockOn(
+  latest: Revision,
+  tickMs: number,
+  now: number,
+  ownUninstall = false,
+): 'None' | 'Live' | 'Dead' {
+  if (!/^(pending|uninstalling)/.test(latest.status)) return 'None';
+  const own = latest.status === 'uninstalling' ? ownUninstall : latest.digest !== undefined;
+  return own || now - latest.changedAt > LOCK_TICKS * tickMs ? 'Dead' : 'Live';
 }
 
 /** The target, unless the chain has the release pass through another template first. */

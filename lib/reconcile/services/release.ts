@@ -7,10 +7,9 @@ import { digestOf } from '../../kube/wanted.ts';
 import type { PinnedService, Step } from '../../resources/bundle.ts';
 import { unwatchObjects, watchRecord } from './entries.ts';
 import { conflictOver, holds, isInstalled, lockOn, standingOf, stepFor } from './judge.ts';
-import { finishUninstall } from './removal.ts';
 import { holderOf } from './rivals.ts';
 import type { Turn } from './turn.ts';
-import { digestOfOrder, dryRun, orderFor, upgrade } from './upgrade.ts';
+import { digestOfOrder, dryRun, orderFor, tellHolder, upgrade } from './upgrade.ts';
 import { unreadyWorkload, watchObjects } from './watch.ts';
 
 function letGo({ entry }: Turn): void {
@@ -43,8 +42,7 @@ async function unlocked(turn: Turn, history: Revision[]): Promise<Revision[] | F
   const { cluster, timing } = turn.context;
   const [latest, ...older] = history;
   if (!latest) return history;
-  if (latest.status === 'uninstalling') return (await finishUninstall(turn, history)) ?? [];
-  const lock = lockOn(latest, timing.tickMs, Date.now());
+  const lock = lockOn(latest, timing.tickMs, Date.now(), turn.entry.release.uninstalling);
   if (lock === 'Live')
     return waiting('ReleaseBusy', `someone else's Helm has it in ${latest.status}`);
   return lock === 'Dead' ? [await markFailed(cluster, latest), ...older] : history;
@@ -91,9 +89,11 @@ function changedByHand({ entry }: Turn, latest: Revision | undefined): Failure |
   entry.release.remark = { reason: 'Drifted', message };
   watchRecord(entry, installed ? latest : undefined);
   unwatchObjects(entry);
-  return installed
-    ? undefined
-    : rejected('ReleaseMissing', `${message}; an edit or \`spaceport retry\` installs it again`);
+  if (installed && latest.status === 'deployed' && entry.release.deployed?.ready) return undefined;
+  return rejected(
+    installed ? 'ChangedByHand' : 'ReleaseMissing',
+    `${message}; an edit or \`spaceport retry\` puts it back`,
+  );
 }
 
 /** Returns the revision that has the step's chart and values, which it makes if there is none. */
@@ -118,14 +118,9 @@ async function obtain(
     entry.release.remark = { reason: 'DryRun', message: 'would change nothing' };
     return undefined;
   }
-  if (isInstalled(latest) && !holds(source, latest)) {
-    // First, so that no crash leaves the loser saying that it still has the release.
-    const { holder, wants } = await holderOf(context, source, entry, latest);
-    if (holder && wants) await context.requeue(holder);
-  }
-  return matches
-    ? handOver(context.cluster, latest, source, step.template)
-    : upgrade(turn, order, step.template);
+  if (!matches) return upgrade(turn, order, step.template);
+  await tellHolder(turn, latest);
+  return handOver(context.cluster, latest, source, step.template);
 }
 
 function asFailure(error: unknown): Failure {
@@ -133,15 +128,18 @@ function asFailure(error: unknown): Failure {
   throw error;
 }
 
-/** One look at a release that is to be left as it is. */
+/** One look at a release that is to be left as it is, for a `blocker` or under `OneTime`. */
 export async function observe(
   turn: Turn,
   blocker: Failure | undefined,
 ): Promise<Failure | undefined> {
   const [latest] = await readHistory(turn.context.cluster, turn.entry);
   const conflict = await conflictIn(turn, latest);
-  if (!conflict && turn.services.list.syncMode !== 'DryRun') await tend(turn, latest);
-  return conflict ?? blocker;
+  if (conflict) return conflict;
+  if (turn.services.list.syncMode !== 'DryRun') await tend(turn, latest);
+  if (blocker || isInstalled(latest) || turn.entry.release.remark?.reason === 'Disabled')
+    return blocker;
+  return rejected('ReleaseMissing', 'someone else uninstalled it, and OneTime installs only once');
 }
 
 /** Brings one release in line with its service. Returns why it is not ready, if it is not. */
@@ -178,6 +176,7 @@ export async function settleRelease(
     await tend(turn, (await readHistory(context.cluster, entry))[0]);
     return outcome;
   }
+  entry.release.uninstalling = undefined;
   if (standing === 'ChangedByHand') turn.repaired.push({ ...entry });
   const { uid } = outcome.metadata;
   const { deployed } = entry.release;

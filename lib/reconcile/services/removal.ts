@@ -5,17 +5,16 @@ import { runningRevision } from '../../helm/order.ts';
 import { straysOf } from '../../helm/recover.ts';
 import { type Failure, waiting } from '../../kube/failure.ts';
 import { prune } from '../../kube/prune.ts';
-import { displayName } from '../../resources/manifest.ts';
 import { prunePlan } from '../context.ts';
 import { holds, isInstalled, lockOn, setbackAfter } from './judge.ts';
 import { heirTo } from './rivals.ts';
 import { OutOfTime, reserveTime, siteOf, type Turn } from './turn.ts';
-import { firstFailure } from './watch.ts';
+import { firstFailure, keptAmong } from './watch.ts';
 
 export type RemovalTurn = Omit<Turn, 'services'>;
 
 /** Leaves in the entry all that the release may have had, for pruning what Helm does not delete. */
-export async function finishUninstall(
+async function finishUninstall(
   turn: RemovalTurn,
   history: Revision[],
 ): Promise<Failure | undefined> {
@@ -35,9 +34,10 @@ export async function finishUninstall(
     release.objects,
   );
   release.deployed = undefined;
+  release.uninstalling = true;
   await turn.checkpoint();
   await reserveTime(turn);
-  const failure = await uninstall(siteOf(turn), latest, release.options);
+  const failure = await uninstall(siteOf(turn), latest, release.objects, release.options);
   // Each try runs the chart's hooks again.
   release.setback =
     failure &&
@@ -59,12 +59,7 @@ async function pruneRest(turn: RemovalTurn): Promise<Failure | undefined> {
   // What it depends on may be its operator, so that stays until these have gone.
   const plan = { ...prunePlan(context, source, releaseOwner(entry)), untilGone: true };
   if (!(await prune(context.cluster, objects, plan))) throw new OutOfTime();
-  const kept = objects.filter((object) => object.kept);
-  const why = kept
-    .map((object) => `${displayName(object)} stays, since ${object.kept?.why}`)
-    .join('; ');
-  entry.kept =
-    kept.length > 0 ? { why, lasting: kept.every((object) => object.kept?.lasting) } : undefined;
+  entry.kept = keptAmong(objects);
   return firstFailure(objects);
 }
 
@@ -83,7 +78,7 @@ export async function removeRelease(turn: RemovalTurn): Promise<Failure | undefi
     await handOver(context.cluster, latest, heir);
     return undefined;
   }
-  if (lockOn(latest, context.timing.tickMs, Date.now()) === 'Live')
+  if (lockOn(latest, context.timing.tickMs, Date.now(), entry.release.uninstalling) === 'Live')
     return waiting('ReleaseBusy', `someone else's Helm has it in ${latest.status}`);
   return (await finishUninstall(turn, history)) ?? pruneRest(turn);
 }

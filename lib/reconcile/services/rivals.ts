@@ -41,10 +41,12 @@ export async function heirTo(
     const recorded = inventory.some(
       (entry) => !entry.dropped && objectKey(entry) === objectKey(ref),
     );
+    if (isFrozen(other, inventory)) {
+      if (recorded) return other;
+      continue;
+    }
     try {
-      const { releases = [] } = isFrozen(other, inventory)
-        ? {}
-        : ((await context.desires.of(other)).services ?? {});
+      const { releases = [] } = (await context.desires.of(other)).services ?? {};
       if (
         releases.some(
           (wanted) => !wanted.service.disable && objectKey(wanted.ref) === objectKey(ref),

@@ -29,7 +29,7 @@ export function blockerOf(
     }
     if (!failure) continue;
     const conflict = failure.reason === CONFLICT;
-    const reason = conflict ? CONFLICT : 'DependencyNotReady';
+    const reason = needed ? 'DependencyNotReady' : 'LeftOut';
     if (needed)
       return {
         class: failure.class,

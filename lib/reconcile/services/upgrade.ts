@@ -2,16 +2,18 @@ import { hash } from 'node:crypto';
 import { clearTheWay, deploy } from '../../helm/actions.ts';
 import { labelsFor, type Revision, readHistory } from '../../helm/history.ts';
 import { type Order, runningRevision } from '../../helm/order.ts';
-import { markFailed, straysOf } from '../../helm/recover.ts';
+import { dropUnserved, markFailed, straysOf } from '../../helm/recover.ts';
 import { type Change, rehearse } from '../../helm/rehearse.ts';
 import { valuesOf } from '../../helm/values.ts';
 import type { Failure } from '../../kube/failure.ts';
+import type { Entry } from '../../kube/inventory.ts';
 import type { PinnedService } from '../../resources/bundle.ts';
 import { canonicalJson } from '../../resources/json.ts';
 import { clip } from '../../resources/limits.ts';
 import { displayName } from '../../resources/manifest.ts';
 import type { PinnedChart } from '../../resources/service-template.ts';
-import { lockOn, setbackAfter } from './judge.ts';
+import { holds, isInstalled, lockOn, setbackAfter } from './judge.ts';
+import { holderOf } from './rivals.ts';
 import { reserveTime, siteOf, type Turn } from './turn.ts';
 
 export async function orderFor(
@@ -54,6 +56,16 @@ export async function dryRun({ entry }: Turn, order: Order): Promise<Failure | u
   return undefined;
 }
 
+/** Before the release changes hands, so that no crash leaves the loser saying that it still has it. */
+export async function tellHolder(
+  { context, source, entry }: Turn,
+  latest: Revision | undefined,
+): Promise<void> {
+  if (!isInstalled(latest) || holds(source, latest)) return;
+  const { holder, wants } = await holderOf(context, source, entry, latest);
+  if (holder && wants) await context.requeue(holder);
+}
+
 /** Installs or upgrades. Returns the revision that is deployed afterwards. */
 export async function upgrade(
   turn: Turn,
@@ -64,18 +76,24 @@ export async function upgrade(
   const { cluster, timing } = context;
   const { history } = order;
   await reserveTime(turn, 1);
-  const obstacle = await clearTheWay(order);
-  if (obstacle) return obstacle;
+  const spared = await clearTheWay(order);
+  if (!Array.isArray(spared)) return spared;
 
   const running = runningRevision(history);
   const failed = history.filter(
     ({ number, status }) => status === 'failed' && number > (running?.number ?? 0),
   );
-  if (failed.length > 0) {
-    entry.release.objects = await straysOf(cluster, entry, failed, entry.release.objects);
+  if (failed.length + spared.length > 0) {
+    entry.release.objects = await straysOf(cluster, entry, failed, [
+      ...entry.release.objects,
+      ...spared.map((ref): Entry => ({ ...ref, dropped: true })),
+    ]);
     await turn.checkpoint();
   }
   await reserveTime(turn);
+  if (running && spared.length > 0)
+    await dropUnserved(cluster, entry, running.metadata.name, spared);
+  await tellHolder(turn, history[0]);
   const revision = (history[0]?.number ?? 0) + 1;
   const failure = await deploy(
     order,

@@ -7,7 +7,7 @@ import { appliedAs, survey } from '../../kube/drift.ts';
 import { reportDrift } from '../../kube/drift-report.ts';
 import { type Failure, waiting } from '../../kube/failure.ts';
 import { takesTimeToBeReady, whyNotReady } from '../../kube/health.ts';
-import { type Entry, widen } from '../../kube/inventory.ts';
+import { type Entry, type Kept, widen } from '../../kube/inventory.ts';
 import type { Owner } from '../../kube/owner.ts';
 import { prune } from '../../kube/prune.ts';
 import type { Wanted } from '../../kube/wanted.ts';
@@ -54,7 +54,17 @@ export function firstFailure(objects: Entry[]): Failure | undefined {
   );
 }
 
-/** Repairs or reports drift from a deployed revision, and prunes what failed ones left. */
+export function keptAmong(objects: Entry[]): Kept | undefined {
+  const kept = objects.filter((object) => object.kept);
+  const why = kept
+    .map((object) => `${displayName(object)} stays, since ${object.kept?.why}`)
+    .join('; ');
+  return kept.length > 0
+    ? { why, lasting: kept.every((object) => object.kept?.lasting) }
+    : undefined;
+}
+
+/** Repairs or reports drift from a deployed revision, and prunes what Helm was not left to. */
 export async function watchObjects(
   turn: Turn,
   revision: Revision,
@@ -92,6 +102,7 @@ export async function watchObjects(
   }
   if (!(await prune(cluster, objects, { ...prunePlan(context, source, owner), wanted })))
     throw new OutOfTime();
+  entry.kept = keptAmong(objects);
   return firstFailure(objects);
 }
 
