@@ -1,22 +1,36 @@
 import { lookup } from 'node:dns/promises';
 import { ECRClient } from '@aws-sdk/client-ecr';
+import { SecretsManagerClient } from '@aws-sdk/client-secrets-manager';
+import { SNSClient } from '@aws-sdk/client-sns';
 import { Ecr } from '../lib/clouds/ecr.ts';
-import { resolve } from '../lib/fleet/services/resolve.ts';
+import { SecretsManager } from '../lib/clouds/secrets-manager.ts';
+import { Topic } from '../lib/federation/topic.ts';
+import { resolve } from '../lib/fleet/resolve.ts';
 import { messages } from '../lib/store/queues.ts';
 import { clientConfig } from './shared/aws.ts';
 import { consumer } from './shared/consumer.ts';
+import { federationSealer } from './shared/federation.ts';
 import { fleet, settings } from './shared/runtime.ts';
 import { readResolveSettings } from './shared/settings.ts';
 
 /** Enough for one more chart from a slow registry. */
 const RESERVE_MS = 240_000;
 
+const config = clientConfig(settings);
+const {
+  SPACEPORT_CHART_NETWORKS: allowed,
+  SPACEPORT_FEDERATION_TOPIC: topicArn,
+  SPACEPORT_FEDERATION_KEY: keyArn,
+} = readResolveSettings();
+
 const reach = {
-  network: {
-    allowed: readResolveSettings().SPACEPORT_CHART_NETWORKS,
-    lookup: (host: string) => lookup(host, { all: true }),
-  },
-  ecr: new Ecr((region) => new ECRClient({ ...clientConfig(settings), region })),
+  network: { allowed, lookup: (host: string) => lookup(host, { all: true }) },
+  ecr: new Ecr((region) => new ECRClient({ ...config, region })),
+  secretsManager: new SecretsManager(new SecretsManagerClient(config)),
+  topic:
+    topicArn && keyArn
+      ? new Topic(new SNSClient(config), topicArn, federationSealer(keyArn))
+      : undefined,
 };
 
 export const handler = consumer(messages.resolve, RESERVE_MS, ({ key }, hasTime) =>

@@ -4,13 +4,12 @@ import { ComparisonOperator, type Metric, TreatMissingData } from 'aws-cdk-lib/a
 import { SnsAction } from 'aws-cdk-lib/aws-cloudwatch-actions';
 import type { ITopic } from 'aws-cdk-lib/aws-sns';
 import { Construct } from 'constructs';
-import type { QueueName } from '../lib/store/queues.ts';
-import { type FunctionName, queueNames } from './topology.ts';
+import type { FunctionName, InboxName } from './topology.ts';
 import type { WorkQueue } from './work-queue.ts';
 import type { Worker } from './worker.ts';
 
 export interface AlarmsProps {
-  queues: Record<QueueName, WorkQueue>;
+  queues: Partial<Record<InboxName, WorkQueue>>;
   workers: Record<FunctionName, Worker>;
   api: HttpApi;
   topic: ITopic | undefined;
@@ -35,8 +34,8 @@ export class Alarms extends Construct {
       if (topic) alarm.addAlarmAction(new SnsAction(topic));
     };
 
-    for (const name of queueNames) {
-      const waiting = queues[name].deadLetters.metricApproximateNumberOfMessagesVisible();
+    for (const [name, queue] of Object.entries(queues)) {
+      const waiting = queue.deadLetters.metricApproximateNumberOfMessagesVisible();
       onAny(
         `${name}DeadLetters`,
         waiting,

@@ -13,6 +13,7 @@ import { DEFAULT_RATES } from '../lib/resources/reports.ts';
 import type { QueueName } from '../lib/store/queues.ts';
 import { Alarms } from './alarms.ts';
 import { bundleFunctions } from './bundle.ts';
+import { Federation, type FederationProps } from './federation.ts';
 import { Gateway, type Throttle } from './gateway.ts';
 import { Identity } from './identity.ts';
 import { Registry } from './registry.ts';
@@ -22,9 +23,11 @@ import {
   DRIFT_EVERY,
   eachOf,
   environmentOf,
+  type FederationWiring,
   type FunctionName,
-  functionNames,
   functions,
+  functionsFor,
+  type InboxName,
   lateEnvironmentOf,
   queueNames,
   queues as queueSpecs,
@@ -43,6 +46,10 @@ export interface SpaceportProps {
   features?: { distributions?: boolean; services?: boolean };
   /** Let group admins name chart repositories at private addresses, as in the VPC. @default false */
   privateChartRepositories?: boolean;
+  /** Sharing services with other installations, or between groups. @default off */
+  federation?: FederationProps;
+  /** How the names of the Secrets Manager secrets begin that groups can be allowed. @default ['spaceport/'] */
+  secretsManagerPrefixes?: string[];
   /** Check each space for drift every this many minutes. @default 5 */
   driftCheckMinutes?: number;
   /** The roles that cloud accounts may name. Wildcards work. @default any role that trusts Spaceport */
@@ -75,6 +82,8 @@ export class Spaceport extends Construct {
   readonly endpoint: string;
   /** What callers' tokens are made out to. */
   readonly installationId: string;
+  /** What a subscriber needs, if this installation publishes. */
+  readonly federation: { topicArn: string; keyArn: string } | undefined;
 
   constructor(scope: Construct, id: string, props: SpaceportProps) {
     super(scope, id);
@@ -88,8 +97,26 @@ export class Spaceport extends Construct {
       queueNames,
       (name) => new WorkQueue(this, `${capitalized(name)}Queue`, name),
     );
-    const workers = this.#createWorkers(props, registry, queues);
-    this.#connect(props, workers, queues);
+    const federation =
+      props.federation && props.federation.mode !== 'off'
+        ? new Federation(this, 'Federation', props.federation)
+        : undefined;
+    const inbox =
+      federation?.wiring.subscription && new WorkQueue(this, 'FederateQueue', 'federate');
+    const inboxes = { ...queues, ...(inbox && { federate: inbox }) };
+    const workers = this.#createWorkers(
+      props,
+      registry,
+      queues,
+      federation && { ...federation.wiring, deadLetters: inbox?.deadLetters.queueUrl },
+    );
+    this.#connect(props, workers, inboxes);
+    workers.resolve.allowSecrets(props.secretsManagerPrefixes ?? ['spaceport/']);
+    if (inbox) federation.subscribe(inbox, workers.federate.role);
+    if (federation?.wiring.publishes) {
+      federation.allowPublishing(workers.resolve.role);
+      this.federation = { topicArn: federation.wiring.topicArn, keyArn: federation.wiring.keyArn };
+    }
     this.#schedule(workers.schedule);
 
     const { api } = new Gateway(
@@ -99,7 +126,7 @@ export class Spaceport extends Construct {
       props.throttle ?? { rateLimit: 100, burstLimit: 200 },
     );
     this.endpoint = api.apiEndpoint;
-    new Alarms(this, 'Alarms', { queues, workers, api, topic: props.alarmTopic });
+    new Alarms(this, 'Alarms', { queues: inboxes, workers, api, topic: props.alarmTopic });
   }
 
   /** The command that points kubectl at this installation. */
@@ -111,8 +138,10 @@ export class Spaceport extends Construct {
     props: SpaceportProps,
     registry: Registry,
     queues: Record<QueueName, WorkQueue>,
+    federation: FederationWiring | undefined,
   ): Record<FunctionName, Worker> {
     const wiring: Wiring = {
+      federation,
       tableName: registry.table.tableName,
       bucketName: registry.bucket.bucketName,
       keyId: registry.key.keyArn,
@@ -128,7 +157,7 @@ export class Spaceport extends Construct {
     const bundles = mkdtempSync(join(tmpdir(), 'spaceport-bundles-'));
     try {
       bundleFunctions(bundles);
-      return eachOf(functionNames, (name) => {
+      return eachOf(functionsFor(federation), (name) => {
         const sends = functions[name].sendsTo.map(
           (queue) =>
             new PolicyStatement({
@@ -154,11 +183,11 @@ export class Spaceport extends Construct {
   #connect(
     { admins, cloudRoleArns, showbackRates }: SpaceportProps,
     workers: Record<FunctionName, Worker>,
-    queues: Record<QueueName, WorkQueue>,
+    queues: Partial<Record<InboxName, WorkQueue>>,
   ): void {
-    for (const name of queueNames) {
+    for (const [name, { queue }] of Object.entries(queues) as [InboxName, WorkQueue][]) {
       workers[name].function.addEventSource(
-        new SqsEventSource(queues[name].queue, {
+        new SqsEventSource(queue, {
           ...queueSpecs[name],
           reportBatchItemFailures: true,
         }),
@@ -184,7 +213,7 @@ export class Spaceport extends Construct {
       identityRole: identity.role.roleArn,
       inspectFunction: inspect.function.functionName,
     };
-    for (const name of functionNames) {
+    for (const name of Object.keys(workers) as FunctionName[]) {
       for (const entry of Object.entries(lateEnvironmentOf(name, wiring)))
         workers[name].function.addEnvironment(...entry);
     }

@@ -10,6 +10,8 @@ import type { Network } from './worker.ts';
 const ids = (prefix: string): z.ZodArray<z.ZodString> =>
   z.array(z.string().startsWith(prefix)).min(1);
 
+const names = z.array(z.string()).optional();
+
 /** The `spaceport` key of cdk.json's context. */
 const settings = z.strictObject({
   network: z
@@ -23,6 +25,17 @@ const settings = z.strictObject({
     .strictObject({ distributions: z.boolean().optional(), services: z.boolean().optional() })
     .optional(),
   privateChartRepositories: z.boolean().optional(),
+  federation: z
+    .strictObject({
+      mode: z.enum(['off', 'publish', 'subscribe', 'both']),
+      topicArn: z.string().optional(),
+      keyArn: z.string().optional(),
+      subscriberAccounts: names,
+      groups: names,
+      namespaces: names,
+    })
+    .optional(),
+  secretsManagerPrefixes: names,
   driftCheckMinutes: z.int().min(1).optional(),
   cloudRoleArns: ids('arn:').optional(),
   throttle: z
@@ -90,5 +103,9 @@ export class SpaceportStack extends Stack {
     new CfnOutput(this, 'Endpoint', { value: spaceport.endpoint });
     new CfnOutput(this, 'InstallationId', { value: spaceport.installationId });
     new CfnOutput(this, 'KubeconfigCommand', { value: spaceport.kubeconfigCommand });
+    if (spaceport.federation) {
+      new CfnOutput(this, 'FederationTopicArn', { value: spaceport.federation.topicArn });
+      new CfnOutput(this, 'FederationKeyArn', { value: spaceport.federation.keyArn });
+    }
   }
 }

@@ -1,11 +1,14 @@
 import type { ChartNetwork } from '../lib/charts/address-rule.ts';
+import type { SubscriberPolicy } from '../lib/federation/policy.ts';
 import type { Feature } from '../lib/resources/kind.ts';
 import type { Rates } from '../lib/resources/reports.ts';
 import type { QueueName } from '../lib/store/queues.ts';
 
 // The one description of what runs where. The stack and local runs are both built from it.
 
-export type FunctionName = 'api' | 'schedule' | 'inspect' | QueueName;
+/** Those that Spaceport fills itself, and the one that a federation topic does. */
+export type InboxName = QueueName | 'federate';
+export type FunctionName = 'api' | 'schedule' | 'inspect' | InboxName;
 type TableAction = 'GetItem' | 'BatchGetItem' | 'Query' | 'PutItem' | 'UpdateItem' | 'DeleteItem';
 type FolderAction = 'GetObject' | 'PutObject' | 'DeleteObject';
 
@@ -62,7 +65,7 @@ export const functions: Record<FunctionName, FunctionSpec> = {
     description: "Wakes a group's spaces, and sums their results into status",
     timeoutSeconds: 300,
     memoryMb: 1024,
-    sendsTo: ['plan', 'apply'],
+    sendsTo: ['plan', 'apply', 'resolve'],
     table: ['GetItem', 'Query', 'PutItem', 'UpdateItem', 'DeleteItem'],
     revisions: ['DeleteObject'],
     inventories: ['DeleteObject'],
@@ -82,7 +85,7 @@ export const functions: Record<FunctionName, FunctionSpec> = {
     key: ['Decrypt'],
   },
   resolve: {
-    description: 'Fetches charts, and pins what services refer to',
+    description: 'Fetches charts and secrets, pins what sources refer to, and publishes',
     timeoutSeconds: 600,
     memoryMb: 1769,
     facesCharts: true,
@@ -90,6 +93,15 @@ export const functions: Record<FunctionName, FunctionSpec> = {
     table: ['GetItem', 'Query', 'PutItem', 'UpdateItem', 'DeleteItem'],
     revisions: ['GetObject', 'PutObject'],
     charts: ['PutObject'],
+    key: ['GenerateDataKey', 'Decrypt'],
+  },
+  federate: {
+    description: 'Takes in what a federation topic says',
+    timeoutSeconds: 60,
+    memoryMb: 512,
+    sendsTo: ['plan'],
+    table: ['GetItem', 'PutItem', 'UpdateItem'],
+    revisions: ['GetObject', 'PutObject'],
     key: ['GenerateDataKey', 'Decrypt'],
   },
   inspect: {
@@ -108,15 +120,21 @@ export interface QueueSpec {
 }
 
 /** Each queue feeds the function of the same name. */
-export const queues: Record<QueueName, QueueSpec> = {
+export const queues: Record<InboxName, QueueSpec> = {
   probe: { batchSize: 1, maxConcurrency: 100 },
   plan: { batchSize: 10, maxConcurrency: 20 },
   apply: { batchSize: 5, maxConcurrency: 200 },
   resolve: { batchSize: 1, maxConcurrency: 50 },
+  federate: { batchSize: 10, maxConcurrency: 5 },
 };
 
 export const functionNames = Object.keys(functions) as FunctionName[];
-export const queueNames = Object.keys(queues) as QueueName[];
+export const queueNames = Object.keys(queues).filter((name) => name !== 'federate') as QueueName[];
+
+/** Only a subscriber has `federate`. */
+export function functionsFor(federation: FederationWiring | undefined): FunctionName[] {
+  return functionNames.filter((name) => name !== 'federate' || federation?.subscription);
+}
 
 export const TICK_SECONDS = 60;
 export const DRIFT_EVERY = 5;
@@ -124,7 +142,7 @@ export const DISCOVER_EVERY = 60;
 export const MAX_RECEIVES = 3;
 
 /** Six times the function's timeout, as Lambda advises. */
-export function visibilitySeconds(queue: QueueName): number {
+export function visibilitySeconds(queue: InboxName): number {
   return 6 * functions[queue].timeoutSeconds;
 }
 
@@ -133,6 +151,15 @@ export function eachOf<Name extends string, T>(
   make: (name: Name) => T,
 ): Record<Name, T> {
   return Object.fromEntries(names.map((name) => [name, make(name)])) as Record<Name, T>;
+}
+
+export interface FederationWiring {
+  topicArn: string;
+  keyArn: string;
+  publishes: boolean;
+  subscription: SubscriberPolicy | undefined;
+  /** The URL of the subscription's dead-letter queue. */
+  deadLetters?: string;
 }
 
 /** What a deployment, or a local run, fills in. */
@@ -148,6 +175,22 @@ export interface Wiring {
   /** The path of the Helm binary. */
   helm: string;
   chartNetworks: ChartNetwork[];
+  federation: FederationWiring | undefined;
+}
+
+function federationEnvironment(
+  name: FunctionName,
+  { topicArn, keyArn, publishes, subscription, deadLetters = '' }: FederationWiring,
+): Record<string, string> {
+  return {
+    ...(subscription && { SPACEPORT_SUBSCRIPTION: JSON.stringify(subscription) }),
+    ...(name === 'resolve' &&
+      publishes && { SPACEPORT_FEDERATION_TOPIC: topicArn, SPACEPORT_FEDERATION_KEY: keyArn }),
+    ...(name === 'federate' && {
+      SPACEPORT_FEDERATION_KEY: keyArn,
+      SPACEPORT_DEAD_LETTERS: deadLetters,
+    }),
+  };
 }
 
 export function environmentOf(name: FunctionName, wiring: Wiring): Record<string, string> {
@@ -164,6 +207,7 @@ export function environmentOf(name: FunctionName, wiring: Wiring): Record<string
     SPACEPORT_DRIFT_EVERY: String(wiring.driftEvery),
     SPACEPORT_DISCOVER_EVERY: String(wiring.discoverEvery),
     ...Object.fromEntries(urls),
+    ...(wiring.federation && federationEnvironment(name, wiring.federation)),
     ...(functions[name].runsHelm && { SPACEPORT_HELM: wiring.helm }),
     ...(functions[name].facesCharts && {
       SPACEPORT_CHART_NETWORKS: wiring.chartNetworks.join(','),

@@ -1,14 +1,14 @@
 import { Duration } from 'aws-cdk-lib';
 import { Queue, QueueEncryption } from 'aws-cdk-lib/aws-sqs';
 import { Construct } from 'constructs';
-import type { QueueName } from '../lib/store/queues.ts';
-import { MAX_RECEIVES, visibilitySeconds } from './topology.ts';
+
+import { type InboxName, MAX_RECEIVES, visibilitySeconds } from './topology.ts';
 
 export class WorkQueue extends Construct {
   readonly queue: Queue;
   readonly deadLetters: Queue;
 
-  constructor(scope: Construct, id: string, name: QueueName) {
+  constructor(scope: Construct, id: string, name: InboxName) {
     super(scope, id);
     const secure = { encryption: QueueEncryption.SQS_MANAGED, enforceSSL: true };
     this.deadLetters = new Queue(this, 'DeadLetters', {

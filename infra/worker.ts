@@ -106,6 +106,26 @@ export class Worker extends Construct {
     }
   }
 
+  /** As for ECR, which group may read which is for the function to decide. */
+  allowSecrets(prefixes: string[]): void {
+    if (prefixes.length === 0) return;
+    const arnOf = (partition: string, region: string, account: string, prefix: string): string =>
+      `arn:${partition}:secretsmanager:${region}:${account}:secret:${prefix}*`;
+    const resources = prefixes.map((prefix) =>
+      arnOf(Aws.PARTITION, Aws.REGION, Aws.ACCOUNT_ID, prefix),
+    );
+    this.role.addToPolicy(
+      new PolicyStatement({ actions: ['secretsmanager:GetSecretValue'], resources }),
+    );
+    for (const prefix of prefixes) {
+      Validations.of(this.role).acknowledge({
+        id: `AwsSolutions-IAM5[Resource::${arnOf('<AWS::Partition>', '<AWS::Region>', '<AWS::AccountId>', prefix)}]`,
+        reason:
+          'Secrets are made after deployment. `secretsManagerPrefixes` says which names can be read.',
+      });
+    }
+  }
+
   /** Which group may pull from which repository is for the function to decide. */
   #allowEcr(): void {
     this.role.addToPolicy(

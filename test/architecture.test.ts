@@ -14,6 +14,7 @@ const ORDER = [
     'reconcile',
     'store',
     'clouds',
+    'federation',
     'fleet',
     'api',
     'client',

@@ -4,20 +4,21 @@ import type { SQSBatchResponse, SQSEvent, SQSRecord } from 'aws-lambda';
 import type * as z from 'zod';
 import { fleet, lambda } from './runtime.ts';
 
+type Handle<Message> = (message: Message, hasTime: (forMs?: number) => boolean) => Promise<void>;
+
 /**
  * A handler for one queue. Messages are handled together and fail one by one. `hasTime` turns false
  * once less than `reserveMs` is left of the invocation.
  */
-export function consumer<Message>(
-  schema: z.ZodType<Message>,
+export function rawConsumer(
   reserveMs: number,
-  handle: (message: Message, hasTime: (forMs?: number) => boolean) => Promise<void>,
+  handle: Handle<string>,
 ): MiddyfiedHandler<SQSEvent, SQSBatchResponse> {
   return lambda((event: SQSEvent, context) => {
     const hasTime = (forMs = 0): boolean => context.getRemainingTimeInMillis() > reserveMs + forMs;
     const run = async (body: string): Promise<void> => {
       try {
-        await handle(schema.parse(JSON.parse(body)), hasTime);
+        await handle(body, hasTime);
       } catch (error) {
         fleet.telemetry.error('a message failed', error);
         throw error;
@@ -32,4 +33,13 @@ export function consumer<Message>(
       throwOnFullBatchFailure: false,
     });
   });
+}
+
+/** For the queues that Spaceport fills itself. */
+export function consumer<Message>(
+  schema: z.ZodType<Message>,
+  reserveMs: number,
+  handle: Handle<Message>,
+): MiddyfiedHandler<SQSEvent, SQSBatchResponse> {
+  return rawConsumer(reserveMs, (body, hasTime) => handle(schema.parse(JSON.parse(body)), hasTime));
 }

@@ -42,6 +42,7 @@ export const fleet: Fleet = {
   timing: timingFor(settings.SPACEPORT_TICK_SECONDS),
   discoveryMs: settings.SPACEPORT_DISCOVER_EVERY * settings.SPACEPORT_TICK_SECONDS * 1000,
   features: new Set(settings.SPACEPORT_FEATURES),
+  subscription: settings.SPACEPORT_SUBSCRIPTION,
   telemetry: {
     info: (message, facts = {}) => logger.info(message, facts),
     error: (message, error) => logger.error(message, { error }),

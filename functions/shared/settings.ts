@@ -10,6 +10,8 @@ const list = z.string().transform((text) =>
     .filter(Boolean),
 );
 
+const json = z.string().transform((text): unknown => JSON.parse(text));
+
 const schema = z.object({
   // Lambda sets these.
   AWS_REGION: z.string(),
@@ -26,6 +28,9 @@ const schema = z.object({
   SPACEPORT_PROBE_QUEUE: z.string().optional(),
   SPACEPORT_RESOLVE_QUEUE: z.string().optional(),
   SPACEPORT_FEATURES: list.pipe(z.array(z.enum(allFeatures))),
+  SPACEPORT_SUBSCRIPTION: json
+    .pipe(z.object({ groups: z.array(z.string()), namespaces: z.array(z.string()) }))
+    .optional(),
   SPACEPORT_TICK_SECONDS: z.coerce.number().positive(),
   SPACEPORT_DISCOVER_EVERY: z.coerce.number().int().positive(),
   SPACEPORT_DRIFT_EVERY: z.coerce.number().int().positive(),
@@ -41,7 +46,6 @@ const apiSchema = z.object({
 });
 
 const endpoint = z.object({ server: z.url(), ca: z.string().optional() });
-const json = z.string().transform((text): unknown => JSON.parse(text));
 
 const cloudSchema = z.object({
   SPACEPORT_IDENTITY_ROLE: z.string(),
@@ -58,6 +62,14 @@ const applySchema = z.object({ SPACEPORT_HELM: z.string() });
 
 const resolveSchema = z.object({
   SPACEPORT_CHART_NETWORKS: list.pipe(z.array(z.enum(chartNetworks))),
+  // Both, if the installation publishes.
+  SPACEPORT_FEDERATION_TOPIC: z.string().optional(),
+  SPACEPORT_FEDERATION_KEY: z.string().optional(),
+});
+
+const federateSchema = z.object({
+  SPACEPORT_FEDERATION_KEY: z.string(),
+  SPACEPORT_DEAD_LETTERS: z.string(),
 });
 
 export type Settings = z.infer<typeof schema>;
@@ -87,4 +99,8 @@ export function readApplySettings(): z.infer<typeof applySchema> {
 
 export function readResolveSettings(): z.infer<typeof resolveSchema> {
   return read(resolveSchema);
+}
+
+export function readFederateSettings(): z.infer<typeof federateSchema> {
+  return read(federateSchema);
 }

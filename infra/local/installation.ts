@@ -2,6 +2,7 @@ import { randomUUID } from 'node:crypto';
 import type { AzureEndpoints } from '../../lib/clouds/aks.ts';
 import { type AwsCredentials, mintToken } from '../../lib/clouds/eks-token.ts';
 import type { GoogleEndpoints } from '../../lib/clouds/gke.ts';
+import type { SubscriberPolicy } from '../../lib/federation/policy.ts';
 import type { ConnectionOptions } from '../../lib/kube/connection.ts';
 import { allFeatures, type Feature } from '../../lib/resources/kind.ts';
 import { DEFAULT_RATES } from '../../lib/resources/reports.ts';
@@ -12,7 +13,7 @@ import {
   eachOf,
   environmentOf,
   type FunctionName,
-  functionNames,
+  functionsFor,
   lateEnvironmentOf,
   queueNames,
   type Wiring,
@@ -20,11 +21,12 @@ import {
 import { type LocalAws, startAws } from './aws/endpoint.ts';
 import { ACCOUNT, type Iam, IDENTITY_ROLE, REGION } from './aws/iam.ts';
 import { enforceTopology } from './aws/permissions.ts';
-import { provision } from './aws/provision.ts';
+import { createQueue, localClientConfig, provision } from './aws/provision.ts';
 import { LocalFunction } from './functions.ts';
 import { startGateway } from './gateway.ts';
 import { type ContextEntry, trusting } from './kubeconfig.ts';
 import type { Cleanup } from './serve.ts';
+import { createTopic, type LocalTopic } from './topic.ts';
 import { startPoller, startSchedule } from './triggers.ts';
 
 const ADMIN = `arn:aws:iam::${ACCOUNT}:user/admin`;
@@ -45,6 +47,8 @@ export interface InstallationOptions {
   driftEvery: number;
   discoverEvery?: number;
   features?: Feature[];
+  /** With another installation's `topic`, it only subscribes. Without a `subscription`, it only publishes. */
+  federation?: { topic?: LocalTopic; subscription?: SubscriberPolicy };
   google?: GoogleEndpoints;
   azure?: AzureEndpoints;
 }
@@ -53,6 +57,7 @@ export interface Installation {
   id: string;
   aws: LocalAws;
   wiring: Wiring;
+  topic: LocalTopic | undefined;
   functions: Record<FunctionName, LocalFunction>;
   adminCredentials: AwsCredentials;
   /** The fleet admin's way in, for a client in this process and for a kubeconfig. */
@@ -79,7 +84,20 @@ export async function startInstallation(
   const aws = await startAws(iam, cleanup);
   aws.interceptors.add(enforceTopology);
   const { sqs, ...resources } = await provision(aws.endpoint, adminCredentials, cleanup);
+  const { topic: foreign, subscription } = options.federation ?? {};
+  const topic =
+    foreign ??
+    (options.federation &&
+      (await createTopic(localClientConfig(aws.endpoint, adminCredentials), sqs, cleanup)));
+  const deadLetters = subscription && (await createQueue(sqs, 'federate')).deadLettersUrl;
   const wiring: Wiring = {
+    federation: topic && {
+      topicArn: topic.topicArn,
+      keyArn: topic.keyArn,
+      publishes: !foreign,
+      subscription,
+      deadLetters,
+    },
     ...resources,
     features,
     helm,
@@ -100,7 +118,7 @@ export async function startInstallation(
     principals: clusterFacing.map((name) => `arn:aws:iam::${ACCOUNT}:role/spaceport-${name}`),
   });
   if (cleanup.disposed) throw new Error('the run has been stopped');
-  const functions = eachOf(functionNames, (name) => {
+  const functions = eachOf(functionsFor(wiring.federation), (name) => {
     const credentials = iam.issue(`arn:aws:sts::${ACCOUNT}:assumed-role/spaceport-${name}/${name}`);
     const env = {
       TMPDIR: options.scratch,
@@ -125,6 +143,8 @@ export async function startInstallation(
 
   for (const queue of queueNames)
     startPoller(sqs, queue, wiring.queueUrls[queue], functions[queue], cleanup);
+  const inbox = subscription && (await topic?.subscribe());
+  if (inbox) startPoller(inbox.sqs, 'federate', inbox.queueUrl, functions.federate, cleanup);
   startSchedule(functions.schedule, tickSeconds * 1000, cleanup);
   const { endpoint, ca } = await startGateway(functions.api, cleanup);
 
@@ -144,6 +164,7 @@ export async function startInstallation(
     id,
     aws,
     wiring,
+    topic,
     functions,
     adminCredentials,
     access: { server: endpoint, ca, token },

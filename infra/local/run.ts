@@ -4,6 +4,7 @@ import { dirname, join, resolve } from 'node:path';
 import { Client } from '../../lib/client/client.ts';
 import type { Environment } from '../../lib/client/kubeconfig.ts';
 import { awaitActive } from '../../lib/client/wait.ts';
+import { DEFAULT_GROUP } from '../../lib/resources/meta.ts';
 import { messageOf } from '../../lib/resources/refusal.ts';
 import { bundleFunctions } from '../bundle.ts';
 import { attachClusters } from './attach.ts';
@@ -161,6 +162,7 @@ async function start(
       logDir,
       helm,
       scratch: stateDir,
+      federation: { subscription: { groups: [DEFAULT_GROUP], namespaces: ['*'] } },
       tickSeconds: options.tick,
       driftEvery: options.driftEvery,
     },

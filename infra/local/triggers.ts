@@ -6,13 +6,13 @@ import {
   type SQSClient,
 } from '@aws-sdk/client-sqs';
 import type { SQSBatchResponse, SQSRecord } from 'aws-lambda';
-import type { QueueName } from '../../lib/store/queues.ts';
-import { queues } from '../topology.ts';
+
+import { type InboxName, queues } from '../topology.ts';
 import { ACCOUNT, REGION } from './aws/iam.ts';
 import type { LocalFunction } from './functions.ts';
 import type { Cleanup } from './serve.ts';
 
-function recordOf(queue: QueueName, message: Message): SQSRecord {
+function recordOf(queue: InboxName, message: Message): SQSRecord {
   return {
     messageId: message.MessageId ?? '',
     receiptHandle: message.ReceiptHandle ?? '',
@@ -29,7 +29,7 @@ function recordOf(queue: QueueName, message: Message): SQSRecord {
 /** Stands in for Lambda's event source mapping. What a function does not finish stays in the queue. */
 export function startPoller(
   sqs: SQSClient,
-  queue: QueueName,
+  queue: InboxName,
   QueueUrl: string,
   target: LocalFunction,
   cleanup: Cleanup,

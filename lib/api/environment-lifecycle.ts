@@ -42,7 +42,7 @@ export const environmentLifecycle: Lifecycle<Environment> = {
       );
     return { ...environment, status: environmentStatus(environment, true, Date.now()) };
   },
-  async allowChange(fleet, environment, before) {
+  async allowChange({ fleet }, environment, before) {
     if (environment.spec.space !== before.spec.space) await checkSpace(fleet, environment);
   },
   task: planTask,

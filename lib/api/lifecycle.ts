@@ -6,6 +6,7 @@ import { type CloudAccount, cloudAccountKind } from '../resources/cloud-account.
 import { configMapKind, secretKind } from '../resources/config.ts';
 import { distributionKind } from '../resources/distribution.ts';
 import { environmentKind } from '../resources/environment.ts';
+import { federationKind } from '../resources/federation.ts';
 import { helmRepositoryKind } from '../resources/helm-repository.ts';
 import type { Kind } from '../resources/kind.ts';
 import { kinds } from '../resources/kinds.ts';
@@ -16,13 +17,16 @@ import { accessLeft } from '../resources/onboarding.ts';
 import { Refusal } from '../resources/refusal.ts';
 import { clusterDeploymentKind, multiClusterServiceKind } from '../resources/service-owner.ts';
 import { serviceTemplateKind } from '../resources/service-template.ts';
+import { sharedSecretKind } from '../resources/shared-secret.ts';
 import { type Space, spaceKey, spaceKind } from '../resources/space.ts';
 import { templateChainKind } from '../resources/template-chain.ts';
+import { unleashKind } from '../resources/unleash.ts';
 import type { Task } from '../store/due.ts';
 import type { Stored } from '../store/resources.ts';
 import type { Call } from './call.ts';
 import { markDeleting } from './deletion.ts';
 import { environmentLifecycle } from './environment-lifecycle.ts';
+import { publisherLifecycle, resolvedLifecycle } from './federation-lifecycle.ts';
 import { admitSource, hasRoom } from './quota.ts';
 import { ownerLifecycle, referencedLifecycle, templateLifecycle } from './service-lifecycle.ts';
 
@@ -36,7 +40,7 @@ export interface Lifecycle<T extends Resource = Resource> {
   /** Runs after a write. It may only do sooner what that write's task would see to anyway. */
   written?(fleet: Fleet, resource: T, before: T | undefined): Promise<void>;
   /** May refuse a change. Changes nothing. */
-  allowChange?(fleet: Fleet, resource: T, before: T): Promise<void>;
+  allowChange?(call: Call, resource: T, before: T): Promise<void>;
   /** May refuse a deletion. Changes nothing. */
   allowDeletion?(fleet: Fleet, resource: T): Promise<void>;
   /** What the caller should know of a deletion. */
@@ -124,6 +128,9 @@ const lifecycles = new Map<Kind, Lifecycle>([
   [serviceTemplateKind, templateLifecycle],
   [clusterDeploymentKind, ownerLifecycle],
   [multiClusterServiceKind, ownerLifecycle],
+  [sharedSecretKind, resolvedLifecycle],
+  [unleashKind, publisherLifecycle],
+  [federationKind, publisherLifecycle],
 ]);
 
 /** By name, since each version of a kind has a row of its own. */

@@ -1,10 +1,13 @@
 import type { Fleet } from '../fleet/fleet.ts';
 import { distributionKind } from '../resources/distribution.ts';
+import { federationKind } from '../resources/federation.ts';
 import type { Kind } from '../resources/kind.ts';
 import { limits } from '../resources/limits.ts';
 import { groupOf, type Resource } from '../resources/meta.ts';
 import { Refusal } from '../resources/refusal.ts';
 import { clusterDeploymentKind, multiClusterServiceKind } from '../resources/service-owner.ts';
+import { sharedSecretKind } from '../resources/shared-secret.ts';
+import { unleashKind } from '../resources/unleash.ts';
 
 const TRUST_COUNT_MS = 60_000;
 
@@ -39,10 +42,12 @@ export async function admitSource<T extends Resource>(
   source: T,
 ): Promise<T> {
   const group = groupOf(source) || undefined;
-  const kinds = group ? [distributionKind, clusterDeploymentKind] : [multiClusterServiceKind];
+  const kinds = group
+    ? [distributionKind, clusterDeploymentKind, sharedSecretKind, unleashKind, federationKind]
+    : [multiClusterServiceKind];
   if (await hasRoom(fleet, kinds, group, limits.sourcesPerGroup)) return source;
   const advice = group
-    ? `a group holds at most ${limits.sourcesPerGroup} distributions and ClusterDeployments; merge some, or use another group`
+    ? `a group holds at most ${limits.sourcesPerGroup} sources, of all kinds together; merge some, or use another group`
     : `an installation holds at most ${limits.sourcesPerGroup} MultiClusterServices; merge some`;
   throw new Refusal('Forbidden', advice);
 }

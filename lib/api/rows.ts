@@ -2,8 +2,10 @@ import type { Deployment } from '../fleet/deployment.ts';
 import type { Fleet } from '../fleet/fleet.ts';
 import { cursorOf, findDeployment, scanDeployments } from '../fleet/jobs.ts';
 import { bindingKind, DISTRIBUTION_LABEL } from '../resources/binding.ts';
+import { type Bundle, bundleKind, bundleName } from '../resources/bundle.ts';
 import { distributionKind } from '../resources/distribution.ts';
 import { eventKind } from '../resources/event.ts';
+import { federatedInstanceKind } from '../resources/federation.ts';
 import { without } from '../resources/json.ts';
 import type { Kind } from '../resources/kind.ts';
 import { apiVersionOf } from '../resources/manifest.ts';
@@ -12,6 +14,7 @@ import { pinnedValue, type Requirement } from '../resources/selectors.ts';
 import { ownerKinds, type ServiceOwner } from '../resources/service-owner.ts';
 import type { Stored } from '../store/resources.ts';
 import { bindingOf, withObjects } from './binding-view.ts';
+import { instanceOf } from './instance-view.ts';
 import { servicesIn } from './service-view.ts';
 
 /** One object of a listing. `head` costs nothing more to show; `whole` may have to read S3. */
@@ -64,6 +67,11 @@ function bindingRow(fleet: Fleet, deployment: Deployment): Row {
   };
 }
 
+function instanceRow(stored: Stored<Bundle> | undefined): Row | undefined {
+  const head = stored && instanceOf(stored.resource);
+  return head && { head, cursor: stored.cursor, whole: async () => head };
+}
+
 /** What cannot be a name is not looked up, since the store would refuse it as a key. */
 function couldExist(namespace: string | undefined, name = 'any'): boolean {
   const dotted = name.split('.').every((part) => dottedName.safeParse(part).success);
@@ -89,6 +97,13 @@ export async function findRow(
   namespace: string | undefined,
   name: string,
 ): Promise<Row | undefined> {
+  if (kind === federatedInstanceKind) {
+    return couldExist(namespace, name)
+      ? instanceRow(
+          await fleet.store.resources.get(bundleKind, namespace, bundleName({ ...kind, name })),
+        )
+      : undefined;
+  }
   if (kind !== bindingKind) {
     const stored = await findStored(fleet, kind, namespace, name);
     return stored && storedRow(fleet, kind, stored);
@@ -127,6 +142,11 @@ export async function* scanRows(
     };
     for await (const deployment of scanDeployments(fleet, scope))
       yield bindingRow(fleet, deployment);
+  } else if (kind === federatedInstanceKind) {
+    for await (const stored of fleet.store.resources.scan(bundleKind, { namespace, after })) {
+      const row = instanceRow(stored);
+      if (row) yield row;
+    }
   } else {
     const scope = { namespace, namePrefix: subject && `${subject}.`, after };
     for await (const stored of fleet.store.resources.scan(kind, scope))

@@ -54,7 +54,7 @@ async function checkSteps(
 
 export const ownerLifecycle: Lifecycle<ServiceOwner> = {
   admit: admitSource,
-  allowChange: checkSteps,
+  allowChange: ({ fleet }, owner, before) => checkSteps(fleet, owner, before),
   task: resolveTask,
   remove: (fleet, stored) => markDeleting(fleet, stored, resolveTask(stored.resource)),
   farewell: async (_fleet, owner) =>

@@ -131,17 +131,18 @@ function answerWith(
 }
 
 async function update(
-  { fleet }: Call,
+  call: Call,
   { kind, dryRun }: Write,
   { stored, live }: { stored: Stored<Resource>; live: Resource },
   wanted: Resource,
   sameVersion: boolean,
 ): Promise<Resource | undefined> {
+  const { fleet } = call;
   const generation =
     (live.metadata.generation ?? 1) + (sameJson(contentOf(live), contentOf(wanted)) ? 0 : 1);
   const metadata = { ...live.metadata, ...wanted.metadata, generation };
   const resource = withContent({ ...live, metadata }, contentOf(wanted));
-  await lifecycleOf(kind).allowChange?.(fleet, resource, live);
+  await lifecycleOf(kind).allowChange?.(call, resource, live);
   if (dryRun || sameJson(metadata, live.metadata)) return resource;
 
   const due = lifecycleOf(kind).task?.(resource);

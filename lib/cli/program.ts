@@ -4,6 +4,7 @@ import { accountCommand } from './account.ts';
 import { applyCommand } from './apply.ts';
 import { auditCommand } from './audit.ts';
 import { doctorCommand } from './doctor.ts';
+import { federationCommand } from './federation.ts';
 import { jobsCommand, retryCommand } from './jobs.ts';
 import { kubeconfigCommand } from './kubeconfig.ts';
 import { printable } from './output.ts';
@@ -18,6 +19,7 @@ const COMMANDS = [
   jobsCommand,
   retryCommand,
   teardownCommand,
+  federationCommand,
   accountCommand,
   rbacCommand,
   registerCommand,

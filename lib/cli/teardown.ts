@@ -81,7 +81,7 @@ async function tearDown(
     !(await client.summary(distributionKind, group, source))
   ) {
     throw new Error(
-      `group "${group}" has no distribution "${source}", and no services of that name are on ${name}`,
+      `group "${group}" has no distribution "${source}", and no other source of that name is on ${name}`,
     );
   }
   const rows = listed

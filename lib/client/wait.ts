@@ -2,6 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { ApiError, Unreachable } from '../kube/errors.ts';
 import type { Job } from '../resources/binding.ts';
 import { distributionKind } from '../resources/distribution.ts';
+import type { Kind } from '../resources/kind.ts';
 import { groupOf, type Resource, readyOf } from '../resources/meta.ts';
 import { type Space, spaceKind } from '../resources/space.ts';
 import type { Client } from './client.ts';
@@ -131,4 +132,29 @@ export async function awaitTeardown(
   throw new Error(
     ['the teardown is not finished, and goes on without this command', ...lines].join('\n'),
   );
+}
+
+/** Resolves once this generation of an object is Ready. */
+export async function awaitReady(
+  client: Client,
+  kind: Kind,
+  written: Resource,
+  timeoutMs: number,
+): Promise<void> {
+  const { name, generation = 1 } = written.metadata;
+  let message = '';
+  const ready = await poll(timeoutMs, async () => {
+    const now = await client.get(kind, groupOf(written), name);
+    if (!now) throw new Error(`${name} was deleted meanwhile`);
+    const condition = readyOf(now.status);
+    message = condition?.message ?? '';
+    return (
+      (condition?.status === 'True' && (condition.observedGeneration ?? 0) >= generation) ||
+      undefined
+    );
+  });
+  if (!ready)
+    throw new Error(
+      `${name} is not ready after ${timeoutMs / 1000}s, and the change goes on without this command: ${message}`,
+    );
 }

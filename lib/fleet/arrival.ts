@@ -3,7 +3,7 @@ import type { Environment } from '../resources/environment.ts';
 import { groupOf, type Resource, readyCondition, readyOf } from '../resources/meta.ts';
 import type { Space } from '../resources/space.ts';
 import { type Fleet, hint, planTask } from './fleet.ts';
-import { reportTo } from './services/report.ts';
+import { tellOwner } from './owners.ts';
 import { listSources, type StoredSource, sourceOn } from './sources.ts';
 
 /**
@@ -37,7 +37,7 @@ async function unready(
       { observedGeneration, ...counts, conditions },
       { due: planTask(cause) },
     );
-    if (source.resource.spec.owner) await reportTo(fleet, source.resource.spec.owner);
+    await tellOwner(fleet, source.resource);
   });
   if (sources.length > 0) await hint(fleet, planTask(cause));
 }

@@ -1,7 +1,7 @@
 import { distributionOwner } from '../kube/owner.ts';
-import { ensureNamespace, type Wanted, want } from '../kube/wanted.ts';
+import { ensure, ensureNamespace, type Wanted, want } from '../kube/wanted.ts';
 import type { Goal } from '../reconcile/state.ts';
-import { bundleIn } from '../resources/bundle.ts';
+import { bundleIn, objectsIn, prunable } from '../resources/bundle.ts';
 import { fatesOf, listManifests, specIn } from '../resources/distribution.ts';
 import { type Manifest, objectKey } from '../resources/manifest.ts';
 import type { Removals } from '../resources/removals.ts';
@@ -9,7 +9,7 @@ import { serviceKey } from '../resources/service-spec.ts';
 import { isTemplate } from '../resources/templates.ts';
 import type { Revision } from '../store/revisions.ts';
 import type { Fleet } from './fleet.ts';
-import { nameOf, type StoredSource } from './sources.ts';
+import { labelOf, type StoredSource } from './sources.ts';
 
 // What a source's current revision holds.
 
@@ -36,6 +36,21 @@ function prepare(
   ];
 }
 
+function unbundle({ content, salt }: Revision, label: string): Wanted[] {
+  const { labels, annotations } = distributionOwner(label);
+  const origin = { owner: { labels, annotations }, once: false, salt };
+  return objectsIn(content).objects.map(({ manifest, role, context }): Wanted => {
+    if (role === 'Ensured') return ensure(manifest);
+    if (typeof role === 'object') return { ...ensure(manifest), needed: role };
+    return {
+      ...want(manifest, origin),
+      held: role && true,
+      confined: true,
+      template: context && { manifest, origin, context },
+    };
+  });
+}
+
 const prepared = new WeakMap<Revision, { namespace: string | undefined; wanted: Wanted[] }>();
 
 /** Prepared once for all spaces. A list of services has none: Helm makes its objects. */
@@ -45,7 +60,9 @@ export async function objectsOf({ store }: Fleet, source: StoredSource): Promise
   const namespace = source.environment?.spec.namespace;
   const known = prepared.get(revision);
   if (known && known.namespace === namespace) return known.wanted;
-  const wanted = prepare(revision, nameOf(source), namespace);
+  const wanted = source.resource.spec.owner
+    ? unbundle(revision, labelOf(source))
+    : prepare(revision, labelOf(source), namespace);
   prepared.set(revision, { namespace, wanted });
   return wanted;
 }
@@ -57,7 +74,7 @@ export async function removalsOf(
   goal: Goal | 'Teardown',
 ): Promise<Removals> {
   const { content, removals } = await store.resources.revision(source);
-  const { services, deletionPolicy } = source.resource.spec;
+  const { owner, services, deletionPolicy } = source.resource.spec;
   // What is listed counts even while it is wanted: a templated name may have come to render differently.
   if (services) {
     const { list, removals: earlier } = bundleIn(content);
@@ -67,9 +84,8 @@ export async function removalsOf(
       ...listed.map((service): Removals[number] => [serviceKey(service), 'Prune']),
     ];
   }
-  if (goal !== 'Apply') return [...removals, ...fatesOf(specIn(content))];
+  const fates = (): Removals => (owner ? prunable(objectsIn(content)) : fatesOf(specIn(content)));
+  if (goal !== 'Apply') return [...removals, ...fates()];
   const renames = source.resource.internal?.templated && deletionPolicy === 'Delete';
-  return renames
-    ? [...removals, ...fatesOf(specIn(content)).filter(([key]) => isTemplate(key))]
-    : removals;
+  return renames ? [...removals, ...fates().filter(([key]) => isTemplate(key))] : removals;
 }

@@ -3,7 +3,7 @@ import type { Progress, Source } from '../reconcile/state.ts';
 import { uidOf } from '../resources/meta.ts';
 import type { Space } from '../resources/space.ts';
 import type { Binding } from '../store/bindings.ts';
-import type { Fleet } from './fleet.ts';
+import type { Fleet, Switches } from './fleet.ts';
 import { type StoredSource, sourceOn } from './sources.ts';
 
 /** A source on a space that it asks something of. Status, jobs and bindings are views of these. */
@@ -17,7 +17,7 @@ export interface Deployment {
 }
 
 export function deploymentOf(
-  fleet: Pick<Fleet, 'features'>,
+  fleet: Switches,
   origin: StoredSource,
   space: Space,
   binding: Binding | undefined,

@@ -1,3 +1,4 @@
+import type { SubscriberPolicy } from '../federation/policy.ts';
 import type { Timing } from '../reconcile/timing.ts';
 import type { Feature } from '../resources/kind.ts';
 import type { Resource } from '../resources/meta.ts';
@@ -12,6 +13,7 @@ export type Metric =
   | 'JobsRejected'
   | 'JobsFailed'
   | 'DriftRepaired'
+  | 'MessagesRejected'
   | 'ProbesFailed'
   | 'TasksRevived';
 
@@ -28,8 +30,13 @@ export interface Fleet {
   /** How often each cluster's contents are discovered. */
   discoveryMs: number;
   features: ReadonlySet<Feature>;
+  /** If this installation subscribes to a federation topic. */
+  subscription?: SubscriberPolicy;
   telemetry: Telemetry;
 }
+
+/** What decides whether a source may act. */
+export type Switches = Pick<Fleet, 'features' | 'subscription'>;
 
 /** The topic that asks the planner to look at every source of its group. */
 export const ALL_SOURCES = '*';

@@ -8,7 +8,7 @@ import type { Turn } from '../store/leases.ts';
 import { type Deployment, readDeployments } from './deployment.ts';
 import { recordEnvironment } from './environments.ts';
 import { ALL_SOURCES, type Fleet, planTask } from './fleet.ts';
-import { reportTo } from './services/report.ts';
+import { tellOwner } from './owners.ts';
 import { isEnabled, listSources, type StoredSource, subjectOf } from './sources.ts';
 import { summarize } from './summary.ts';
 
@@ -62,7 +62,10 @@ async function record(fleet: Fleet, { origin, status, settled }: SourcePlan): Pr
   if (!status) {
     // On record first, so that what the source leaves in the store is purged even after a crash.
     await store.leases.request(planTask(resource), [uidOf(resource)]);
-    await store.resources.remove(origin);
+    // What came from a topic leaves its version behind, as a tombstone.
+    await (resource.spec.received
+      ? store.resources.setStatus(origin, resource.status, { retire: true, due: false })
+      : store.resources.remove(origin));
   } else if (!sameJson(status, resource.status) || origin.due === settled) {
     const written = await store.resources.setStatus(origin, status, {
       due: !settled && planTask(resource),
@@ -80,7 +83,7 @@ async function record(fleet: Fleet, { origin, status, settled }: SourcePlan): Pr
       );
     }
   }
-  if (resource.spec.owner) await reportTo(fleet, resource.spec.owner);
+  await tellOwner(fleet, resource);
 }
 
 async function takeTurn(

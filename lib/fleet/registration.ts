@@ -69,7 +69,10 @@ export async function promote(fleet: Fleet, admitted: Space): Promise<Stored<Spa
       }
     : admitted;
 
-  const stored = await store.resources.create(spaceKind, space, { retired, due: applyTask(space) });
+  const stored = await store.resources.create(spaceKind, space, {
+    replacing: retired,
+    due: applyTask(space),
+  });
   if (!stored) return undefined;
   const rival = await claimOrRival(store, space, space.status.cloudID);
   if (rival) {

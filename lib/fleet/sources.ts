@@ -5,12 +5,13 @@ import { distributionKind } from '../resources/distribution.ts';
 import { type Environment, environmentKind } from '../resources/environment.ts';
 import { canonicalJson, without } from '../resources/json.ts';
 import type { StoredKind } from '../resources/kind.ts';
+import { limits } from '../resources/limits.ts';
 import { groupOf, LAST_APPLIED, type Resource, readyOf, uidOf } from '../resources/meta.ts';
 import { selects } from '../resources/selectors.ts';
 import { isTornDown, type Space } from '../resources/space.ts';
 import type { Profile } from '../resources/templates.ts';
 import type { Stored } from '../store/resources.ts';
-import type { Fleet } from './fleet.ts';
+import type { Fleet, Switches } from './fleet.ts';
 
 export const sourceKinds: StoredKind<SourceResource>[] = [distributionKind, bundleKind];
 
@@ -79,14 +80,25 @@ export async function listSources(
   }));
 }
 
-export function isEnabled(
-  { features }: Pick<Fleet, 'features'>,
-  { spec }: SourceResource,
-): boolean {
-  return features.has(spec.services ? 'services' : 'distributions');
+/** Cuts a name to the length of a label value, and keeps it apart from others that begin alike. */
+export function fitLabel(name: string): string {
+  return name.length <= limits.nameLength
+    ? name
+    : `${name.slice(0, 46).replace(/[-._]+$/, '')}-${hash('sha256', name).slice(0, 16)}`;
 }
 
-function goalOf(fleet: Pick<Fleet, 'features'>, origin: StoredSource, space: Space): Goal {
+/** No distribution's name has a capital or an underscore, so sources of one name share no objects. */
+export function labelOf({ resource: { metadata, spec } }: Stored<SourceResource>): string {
+  return spec.owner ? fitLabel(`${spec.owner.kind}_${spec.owner.name}`) : metadata.name;
+}
+
+export function isEnabled({ features, subscription }: Switches, resource: SourceResource): boolean {
+  const { owner, services, received } = resource.spec;
+  if (received) return subscription?.groups.includes(groupOf(resource)) ?? false;
+  return services ? features.has('services') : owner !== undefined || features.has('distributions');
+}
+
+function goalOf(fleet: Switches, origin: StoredSource, space: Space): Goal {
   const { resource, environment } = origin;
   const { metadata, spec } = resource;
   if (!isEnabled(fleet, resource) || space.status.phase === 'Deregistered') return 'None';
@@ -109,11 +121,7 @@ function profileOf({ metadata, spec, status }: Space): Profile {
 }
 
 /** What a source asks of one space. */
-export function sourceOn(
-  fleet: Pick<Fleet, 'features'>,
-  origin: StoredSource,
-  space: Space,
-): Source {
+export function sourceOn(fleet: Switches, origin: StoredSource, space: Space): Source {
   const { resource, editedAt } = origin;
   const goal = goalOf(fleet, origin, space);
   const profile = goal === 'Apply' && resource.internal?.templated ? profileOf(space) : undefined;
@@ -121,9 +129,12 @@ export function sourceOn(
     uid: uidOf(resource),
     kind: subjectOf(resource).kind,
     name: nameOf(origin),
+    label: labelOf(origin),
     revision: resource.metadata.generation ?? 1,
     goal,
     parallel: resource.spec.applyOrder === 'Parallel',
+    byNamespace: resource.spec.byNamespace,
+    awaitsWorkloads: resource.spec.awaitsWorkloads,
     createdAt: Date.parse(resource.metadata.creationTimestamp ?? ''),
     changedAt: editedAt,
     services: resource.spec.services,

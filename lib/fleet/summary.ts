@@ -54,12 +54,14 @@ function verdictOnFinished(
   deployments: Deployment[],
   spaces: ReadonlyMap<string, Space>,
 ): Verdict {
-  const { controlPlaneSelector: selector = {} } = origin.resource.spec;
-  const unknown = selector.names?.filter((name) => !spaces.has(name)) ?? [];
+  const { controlPlaneSelector: selector = {}, received, remark } = origin.resource.spec;
+  // A federated instance names the spaces of every subscriber.
+  const unknown = selector.names?.filter((name) => !received && !spaces.has(name)) ?? [];
   const torn = [...spaces.values()].filter(
     (space) => isTornDown(space, nameOf(origin)) && selects(selector, space.metadata),
   );
   const remarks = [
+    remark,
     remarkOn(deployments, 'Drifted'),
     unknown.length > 0 && `this group has no space named ${unknown.join(', ')}`,
     torn.length > 0 && tornDownOn(torn),
@@ -76,7 +78,7 @@ function gateOf(
   spaces: ReadonlyMap<string, Space>,
 ): Verdict | undefined {
   const { owner, services } = resource.spec;
-  if (owner?.namespace && !spaces.has(owner.name))
+  if (services && owner?.namespace && !spaces.has(owner.name))
     return {
       reason: 'SpaceNotFound',
       message: `this group has no space named ${owner.name}; Spaceport does not create clusters, so register one`,

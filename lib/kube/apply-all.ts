@@ -1,7 +1,13 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import pLimit from 'p-limit';
 import { valueAt } from '../resources/json.ts';
-import { apiVersionOf, kindKey, type ObjectRef, objectKey } from '../resources/manifest.ts';
+import {
+  apiVersionOf,
+  displayName,
+  kindKey,
+  type ObjectRef,
+  objectKey,
+} from '../resources/manifest.ts';
 import type { ObjectMeta } from '../resources/meta.ts';
 import { applyObject } from './apply.ts';
 import { addressOf, type Cluster } from './cluster.ts';
@@ -24,6 +30,8 @@ export interface ApplyPlan {
   owner: Owner;
   wanted: Wanted[];
   parallel: boolean;
+  /** A failure holds back what follows it in the same namespace. */
+  byNamespace?: boolean;
   /** Asked before each object. Once it says no, the rest is left for later. */
   proceed(): Promise<boolean>;
 }
@@ -48,6 +56,8 @@ class Run {
   readonly defined = new Map<string, number>();
   /** Namespaces that the server said are missing, so that their other objects need not ask. */
   readonly #missing = new Map<string | undefined, Failure>();
+  /** The first failure in each namespace, where that holds the rest back. */
+  readonly #failed = new Map<string, Entry>();
   readonly #cluster: Cluster;
   readonly #plan: ApplyPlan;
 
@@ -67,7 +77,7 @@ class Run {
       await limit.map(stage, async (step) => {
         try {
           finished &&= errors.length === 0;
-          if (finished && (await proceed())) await this.#take(step);
+          if (finished && (await proceed())) await this.#takeInTurn(step);
           else finished = false;
         } catch (error) {
           errors.push(error);
@@ -76,6 +86,18 @@ class Run {
     }
     if (errors.length > 0) throw errors[0];
     return finished;
+  }
+
+  async #takeInTurn(step: Step): Promise<void> {
+    const { entry } = step;
+    const first = this.#failed.get(entry.namespace);
+    if (first?.failure && first !== entry) {
+      entry.failure = { ...first.failure, message: `it comes after ${displayName(first)}` };
+      return;
+    }
+    await this.#take(step);
+    if (this.#plan.byNamespace && entry.failure && entry.namespace)
+      this.#failed.set(entry.namespace, entry);
   }
 
   async #take({ wanted, entry, seen }: Step): Promise<void> {
@@ -154,7 +176,7 @@ export async function applyAll(
     const entry = entries.get(objectKey(wanted.ref));
     if (!entry) throw new Error(`${objectKey(wanted.ref)} was not recorded before being applied`);
     const { applied, failure, once } = entry;
-    if (failure || (applied && once && !wanted.ensure)) return [];
+    if (failure || wanted.held || (applied && once && !wanted.ensure)) return [];
     const seen = live.get(entry);
     const current =
       applied?.digest === wanted.digest && !entry.drifted && !hasMoved(applied, seen, plan.owner);

@@ -1,3 +1,4 @@
+import { valueAt } from '../resources/json.ts';
 import type { Manifest } from '../resources/manifest.ts';
 import type { ObjectMeta } from '../resources/meta.ts';
 import type { Address, Cluster } from './cluster.ts';
@@ -107,8 +108,22 @@ async function update(
   }
 }
 
+async function findNeeded(
+  cluster: Cluster,
+  address: Address,
+  { key, message }: NonNullable<Wanted['needed']>,
+): Promise<ApplyOutcome> {
+  const secret = await cluster.read(address);
+  return secret && valueAt(secret, 'data', key)
+    ? { live: secret.metadata, wrote: false }
+    : { failure: waiting('DependencyMissing', message) };
+}
+
 async function attempt(cluster: Cluster, request: ApplyRequest): Promise<ApplyOutcome> {
   const { address, wanted, owner, seen } = request;
+  if (wanted.needed) return findNeeded(cluster, address, wanted.needed);
+  if (wanted.confined && !address.resource.namespaced)
+    return { failure: rejected('Forbidden', 'it is of a kind that is in no namespace') };
   const live = seen ?? (await cluster.readMetadata(address));
   if (!live) return create(cluster, request);
   if (wanted.ensure && !live.deletionTimestamp) return { live, wrote: false };

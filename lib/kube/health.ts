@@ -1,5 +1,9 @@
+import pLimit from 'p-limit';
 import { isObject, valueAt } from '../resources/json.ts';
-import { kindKey, type Manifest, type ObjectRef, refOf } from '../resources/manifest.ts';
+import { kindKey, type Manifest, refOf } from '../resources/manifest.ts';
+import { addressOf, type Cluster } from './cluster.ts';
+import { type Failure, failureFrom, waiting } from './failure.ts';
+import type { Entry } from './inventory.ts';
 import { CRD } from './stages.ts';
 
 type Check = (object: Manifest) => string | undefined;
@@ -77,10 +81,24 @@ const CHECKS = new Map<string, Check>([
   ],
 ]);
 
-export function takesTimeToBeReady(ref: ObjectRef): boolean {
-  return CHECKS.has(kindKey(ref));
-}
-
 export function whyNotReady(object: Manifest): string | undefined {
   return CHECKS.get(kindKey(refOf(object)))?.(object);
+}
+
+/** One look, and no waiting: the job comes back. */
+export async function unreadyWorkloads(
+  cluster: Cluster,
+  inventory: Entry[],
+): Promise<[Entry, Failure][]> {
+  const awaited = inventory.filter((entry) => !entry.dropped && CHECKS.has(kindKey(entry)));
+  const found = await pLimit(8).map(awaited, async (entry): Promise<[Entry, Failure][]> => {
+    try {
+      const live = entry.applied && (await cluster.read(addressOf(entry.applied.resource, entry)));
+      const why = live ? whyNotReady(live) : 'it does not exist';
+      return why ? [[entry, waiting('NotReady', why)]] : [];
+    } catch (error) {
+      return [[entry, failureFrom(error, (message) => message)]];
+    }
+  });
+  return found.flat();
 }

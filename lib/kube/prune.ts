@@ -22,6 +22,8 @@ export interface PrunePlan {
   finalizerGraceMs: number;
   /** What the source still wants, whose secrets no error may show. */
   wanted: Wanted[];
+  /** Namespaces in which nothing is pruned for now. */
+  spared?: ReadonlySet<string>;
   proceed(): Promise<boolean>;
 }
 
@@ -79,7 +81,9 @@ export async function prune(
   plan: PrunePlan,
 ): Promise<boolean> {
   for (const entry of inPruneOrder(
-    inventory.filter(({ dropped, failure }) => dropped && !failure),
+    inventory.filter(
+      ({ dropped, failure, namespace }) => dropped && !failure && !plan.spared?.has(namespace),
+    ),
   )) {
     if (!(await plan.proceed())) return false;
     let outcome: Outcome;

@@ -1,6 +1,6 @@
 import { createHmac } from 'node:crypto';
 import { type DriftExclusions, excludedPaths } from '../resources/drift-rules.ts';
-import { canonicalJson, without } from '../resources/json.ts';
+import { canonicalJson, type JsonObject, without } from '../resources/json.ts';
 import {
   isSecret,
   type Manifest,
@@ -20,12 +20,18 @@ export interface Wanted {
   once: boolean;
   /** It only has to exist, and is nobody's: it gets no label, and one that is there will do. */
   ensure?: true;
+  /** It is claimed, but not written. */
+  held?: true;
+  /** With `ensure`: it is a Secret that someone else has to provide, with this key. */
+  needed?: { key: string; message: string };
+  /** It may exist only in the namespace that it names. */
+  confined?: true;
   /** Its key as the manifest has it, where that was a template or had no namespace. */
   listedAs?: string;
   /** JSON pointers to the fields that are set only when the object is created. */
   excluded?: string[];
   /** It has yet to be rendered for its space, from this. */
-  template?: { manifest: Manifest; origin: Origin };
+  template?: { manifest: Manifest; origin: Origin; context?: JsonObject };
 }
 
 export interface Origin {
@@ -94,7 +100,10 @@ export function want(
   return { ref, body, digest, once, excluded, listedAs: placed ? objectKey(listed) : undefined };
 }
 
-export function ensureNamespace(name: string): Wanted {
-  const body = { apiVersion: 'v1', kind: 'Namespace', metadata: { name } };
+export function ensure(body: Manifest): Wanted {
   return { ref: refOf(body), body, digest: 'ensured', once: true, ensure: true };
+}
+
+export function ensureNamespace(name: string): Wanted {
+  return ensure({ apiVersion: 'v1', kind: 'Namespace', metadata: { name } });
 }

@@ -1,4 +1,5 @@
 import { type ApplyReport, applyAll } from '../kube/apply-all.ts';
+import { unreadyWorkloads } from '../kube/health.ts';
 import { distributionOwner } from '../kube/owner.ts';
 import { prune } from '../kube/prune.ts';
 import { letEditsSettle, mayProceed, type PassContext, prunePlan } from './context.ts';
@@ -10,21 +11,36 @@ export async function converge(
   { source, desire, inventory = [] }: Job,
 ): Promise<ApplyReport> {
   const { cluster } = context;
-  const [owner, wanted] = [distributionOwner(source.name), desire.objects];
+  const { parallel, byNamespace } = source;
+  const [owner, wanted] = [distributionOwner(source.label), desire.objects];
   const proceed = (): Promise<boolean> => mayProceed(context, source);
 
   const report = await applyAll(cluster, inventory, {
     owner,
     wanted,
-    parallel: source.parallel,
+    parallel,
+    byNamespace,
     proceed,
   });
-  const inFull = report.finished && inventory.every(({ dropped, failure }) => dropped || !failure);
-  if (!inFull || !inventory.some(({ dropped }) => dropped)) return report;
+  if (!report.finished) return report;
+  if (source.awaitsWorkloads) {
+    for (const [entry, failure] of await unreadyWorkloads(cluster, inventory))
+      entry.failure ??= failure;
+  }
+  const spared = new Set(
+    inventory
+      .filter(({ dropped, failure }) => failure && !dropped)
+      .map(({ namespace }) => namespace),
+  );
+  if ((spared.size > 0 && !byNamespace) || !inventory.some(({ dropped }) => dropped)) return report;
 
   await letEditsSettle(context, source);
   return {
     ...report,
-    finished: await prune(cluster, inventory, { ...prunePlan(context, source, owner), wanted }),
+    finished: await prune(cluster, inventory, {
+      ...prunePlan(context, source, owner),
+      wanted,
+      spared,
+    }),
   };
 }

@@ -26,7 +26,7 @@ export function isCurrent(
 }
 
 export function resumesOnRecovery(source: Source, space: SpaceFacts): boolean {
-  return space.retryOnRecovery || source.goal === 'Delete';
+  return space.retryOnRecovery || source.byNamespace === true || source.goal === 'Delete';
 }
 
 export interface Situation {

@@ -60,8 +60,14 @@ function filledIn(listed: Wanted, texts: ReadonlyMap<string, string>): Wanted {
   if (faults.length > 0)
     throw new TemplateError(`${from}, once rendered: ${describeCauses(faults)}`);
   const wanted = want(manifest as Manifest, listed.template.origin);
+  if (listed.confined && wanted.ref.namespace !== listed.ref.namespace)
+    throw new TemplateError(`${from} renders to another namespace`);
   const key = listed.listedAs ?? objectKey(listed.ref);
-  return { ...wanted, listedAs: key === objectKey(wanted.ref) ? undefined : key };
+  return {
+    ...wanted,
+    confined: listed.confined,
+    listedAs: key === objectKey(wanted.ref) ? undefined : key,
+  };
 }
 
 /** Renders each source for one space, once in a pass. */
@@ -124,15 +130,21 @@ export class Desires {
   async #objects(source: Source, context: JsonObject): Promise<Wanted[]> {
     const listed = await this.#state.wanted(source);
     if (!listed.some(({ template }) => template)) return listed;
-    const templates = listed.flatMap(({ ref, template }) =>
-      [...templatesIn(template?.manifest)].map((text) => ({
-        from: displayName(ref),
-        text,
-        secret: ref.kind === 'Secret',
-      })),
-    );
-    const texts = await this.#texts(templates, context);
-    const objects = listed.map((wanted) => filledIn(wanted, texts));
+    const filled = new Map<Wanted, Wanted>();
+    for (const alike of Map.groupBy(listed, ({ template }) =>
+      JSON.stringify(template?.context),
+    ).values()) {
+      const templates = alike.flatMap(({ ref, template }) =>
+        [...templatesIn(template?.manifest)].map((text) => ({
+          from: displayName(ref),
+          text,
+          secret: ref.kind === 'Secret',
+        })),
+      );
+      const texts = await this.#texts(templates, { ...context, ...alike[0]?.template?.context });
+      for (const wanted of alike) filled.set(wanted, filledIn(wanted, texts));
+    }
+    const objects = listed.map((wanted) => filled.get(wanted) ?? wanted);
     const [[repeat] = []] = findRepeats(objects, ({ body }) => body);
     if (repeat) throw new TemplateError(`two manifests render to ${displayName(repeat.ref)}`);
     return objects;

@@ -19,8 +19,8 @@ async function amongObjects(cluster: Cluster, settled: Settled): Promise<Settled
     settled.flatMap(([, inventory]) => inventory),
     MANAGED_BY_LABEL,
   );
-  return settled.filter(([{ name }, inventory]) =>
-    inventory.some((entry) => isSuspect(entry, live.get(entry), distributionOwner(name))),
+  return settled.filter(([{ label }, inventory]) =>
+    inventory.some((entry) => isSuspect(entry, live.get(entry), distributionOwner(label))),
   );
 }
 

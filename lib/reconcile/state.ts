@@ -17,9 +17,13 @@ export interface Source {
   /** As users know it, which for a bundle is by its owner. */
   kind: string;
   name: string;
+  /** What its objects are labelled with. */
+  label: string;
   revision: number;
   goal: Goal;
   parallel: boolean;
+  byNamespace?: boolean;
+  awaitsWorkloads?: boolean;
   createdAt: number;
   changedAt: number;
   /** For a list of services. */

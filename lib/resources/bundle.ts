@@ -1,15 +1,17 @@
 import type { DistributionSpec } from './distribution.ts';
+import type { Received } from './federation.ts';
 import type { JsonObject } from './json.ts';
 import type { StoredKind } from './kind.ts';
+import { type Manifest, objectKey, refOf } from './manifest.ts';
 import type { Resource } from './meta.ts';
-import type { Removals } from './removals.ts';
+import { type Removals, removalsAfter } from './removals.ts';
 import type { HelmOptions, ServiceSettings } from './service-spec.ts';
 import type { PinnedChart } from './service-template.ts';
 import type { SourceStatus } from './source-status.ts';
 
-// A distribution holds all that it rolls out. Services refer to templates, Secrets and ConfigMaps,
-// which change without them. So for each group, what they refer to is pinned in a bundle, and the
-// bundle is what is rolled out. It is stored like any resource, and never served.
+// A distribution holds all that it rolls out. Other sources refer to templates and secrets, which
+// change without them. So for each group, what they refer to is pinned in a bundle, and the bundle
+// is what is rolled out. It is stored like any resource, and never served.
 
 export interface OwnerRef {
   apiVersion: string;
@@ -28,6 +30,17 @@ export interface Terms
   owner?: OwnerRef;
   /** Takes itself off a space that it no longer selects. */
   withdraws?: boolean;
+  /**
+   * Each namespace is a delivery of its own: a failure holds back what follows it there, and nothing
+   * elsewhere. Such sources carry secrets, so a job that failed always resumes.
+   */
+  byNamespace?: boolean;
+  /** It has applied only once its workloads are ready. */
+  awaitsWorkloads?: boolean;
+  /** For its status. */
+  remark?: string;
+  /** For what came from a federation topic. */
+  received?: Received;
   services?: Pick<ServiceSettings, 'priority' | 'syncMode'> & { keys: string[] };
 }
 
@@ -83,7 +96,7 @@ export interface Bundle extends SourceResource {
   spec: Terms & { owner: OwnerRef };
 }
 
-export type BundleContent = Pick<Bundle, 'spec' | 'internal'> & {
+export type BundleContent = Pick<SourceResource, 'spec' | 'internal'> & {
   list: ServiceList;
   /** The owner's, which has seen every edit. A bundle may have skipped some. */
   removals: Removals;
@@ -93,6 +106,32 @@ export function bundleIn(content: JsonObject): BundleContent {
   return content as BundleContent;
 }
 
+export interface BundledObject {
+  manifest: Manifest;
+  /**
+   * An `Ensured` object is created if it is missing, and is nobody's. A `Held` one is neither written
+   * nor pruned. Otherwise this is a Secret that someone else has to provide, with this key.
+   */
+  role?: 'Ensured' | 'Held' | { key: string; message: string };
+  /** It is a template, which sees this too. */
+  context?: JsonObject;
+}
+
+export type ObjectsContent = Pick<SourceResource, 'spec' | 'internal'> & {
+  objects: BundledObject[];
+};
+
+/** A bundle of services has none. */
+export function objectsIn(content: JsonObject): ObjectsContent {
+  return { objects: [], ...content } as unknown as ObjectsContent;
+}
+
+export function prunable({ objects }: ObjectsContent): Removals {
+  return objects
+    .filter(({ role }) => !role || role === 'Held')
+    .map(({ manifest }) => [objectKey(refOf(manifest)), 'Prune']);
+}
+
 export function bundleName({ kind, name }: { kind: string; name: string }): string {
   return `${kind.toLowerCase()}.${name}`;
 }
@@ -100,4 +139,8 @@ export function bundleName({ kind, name }: { kind: string; name: string }): stri
 export const bundleKind: StoredKind<Bundle> = {
   kind: 'Bundle',
   outline: ({ spec, internal }) => ({ spec, internal }),
+  removals: (previous, earlier, next) =>
+    objectsIn(next).spec.deletionPolicy === 'Delete'
+      ? removalsAfter(earlier, prunable(objectsIn(previous)), prunable(objectsIn(next)))
+      : [],
 };

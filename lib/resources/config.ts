@@ -15,9 +15,11 @@ interface Values extends Resource {
   binaryData?: Record<string, string>;
 }
 
-const key = z.string().regex(/^[\w.-]{1,253}$/, 'a key is letters, digits, "-", "_" or "."');
-const texts = z.record(key, z.string()).nullish();
-const bytes = z.record(key, z.base64('must be base64')).nullish();
+export const dataKey = z
+  .string()
+  .regex(/^[\w.-]{1,253}$/, 'a key is letters, digits, "-", "_" or "."');
+const texts = z.record(dataKey, z.string()).nullish();
+const bytes = z.record(dataKey, z.base64('must be base64')).nullish();
 const immutable = z.boolean().optional().describe('Once true, the values cannot change.');
 
 const dataColumn: Column<Values> = {

@@ -5,14 +5,17 @@ import { configMapKind, secretKind } from './config.ts';
 import { distributionKind } from './distribution.ts';
 import { environmentKind } from './environment.ts';
 import { eventKind } from './event.ts';
+import { federatedInstanceKind, federationKind } from './federation.ts';
 import { helmRepositoryKind } from './helm-repository.ts';
 import type { Kind } from './kind.ts';
 import { apiVersionOf } from './manifest.ts';
 import { namespaceKind } from './namespace.ts';
 import { ownerKinds } from './service-owner.ts';
 import { serviceTemplateKind } from './service-template.ts';
+import { sharedSecretKind } from './shared-secret.ts';
 import { spaceKind } from './space.ts';
 import { templateChainKind } from './template-chain.ts';
+import { unleashKind } from './unleash.ts';
 
 export const kinds: Kind[] = [
   namespaceKind,
@@ -29,6 +32,10 @@ export const kinds: Kind[] = [
   serviceTemplateKind,
   templateChainKind,
   ...ownerKinds,
+  sharedSecretKind,
+  unleashKind,
+  federationKind,
+  federatedInstanceKind,
 ];
 
 /** A row for each version of each kind. */

@@ -14,6 +14,11 @@ export const limits = {
   spaces: 10_000,
   sourcesPerGroup: 500,
   services: 100,
+  namespacesPerSource: 200,
+  clustersPerInstance: 500,
+  manifestsPerInstance: 20,
+  /** Compressed. With its seal and in base64, it has to fit SNS's 256 KB. */
+  instanceBytes: 180 * KB,
   groupsPerSource: 100,
   spacesInStatus: 100,
   indexBytes: 64 * MB,

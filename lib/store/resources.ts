@@ -137,24 +137,25 @@ export class Resources {
     return withContent({ ...resource, metadata: { ...resource.metadata, annotations } }, content);
   }
 
-  /** Takes the place of `retired`, if that is given, and otherwise of nothing. */
+  /** Takes the place of `replacing`, if that is given, and otherwise of nothing. */
   async create<T extends Resource>(
     kind: StoredKind<T>,
     resource: T,
-    options: { due?: Task; retired?: Stored<T>; expiresAt?: number } = {},
+    options: { due?: Task; replacing?: Stored<T>; retire?: boolean; expiresAt?: number } = {},
   ): Promise<Stored<T> | undefined> {
-    const { due, retired, expiresAt } = options;
+    const { due, replacing, retire, expiresAt } = options;
     const item: Item = {
       ...keyOf(kind, groupOf(resource), resource.metadata.name),
       ...(await this.#contents(kind, resource)),
       uid: uidOf(resource),
       // Starting from the clock keeps a version from being reused by a later object of this name.
-      version: Math.max(Date.now(), (retired?.item.version ?? 0) + 1),
+      version: Math.max(Date.now(), (replacing?.item.version ?? 0) + 1),
+      retired: retire,
       status: resource.status && JSON.stringify(resource.status),
       expiresAt,
       ...(due && dueMark(due)),
     };
-    const expect = retired ? { version: retired.item.version } : ABSENT;
+    const expect = replacing ? { version: replacing.item.version } : ABSENT;
     return (await this.#table.put(item, expect)) ? read(item) : undefined;
   }
 

@@ -5,6 +5,13 @@ const FORMAT = 1;
 const IV_BYTES = 12;
 const TAG_BYTES = 16;
 
+/** The data is damaged, or was sealed for another owner or with another key. Trying again will not help. */
+export class Unsealable extends Error {
+  override readonly name = 'Unsealable';
+}
+
+const REFUSALS = ['InvalidCiphertextException', 'IncorrectKeyException', 'ValidationException'];
+
 /**
  * Envelope encryption, with a fresh data key each time. The layout is one byte of format, two of
  * key length, the key as KMS wrapped it, then AES-256-GCM's IV, tag and ciphertext. `owner` is the
@@ -36,21 +43,32 @@ export class Sealer {
   }
 
   async open(sealed: Buffer, owner: string): Promise<Buffer> {
-    if (sealed[0] !== FORMAT) throw new Error(`sealed data has unknown format ${sealed[0]}`);
+    if (sealed[0] !== FORMAT || sealed.length < 3)
+      throw new Unsealable(`sealed data has unknown format ${sealed[0]}`);
     const ivAt = 3 + sealed.readUInt16BE(1);
     const tagAt = ivAt + IV_BYTES;
-    const { Plaintext: key } = await this.#client.send(
-      new DecryptCommand({
-        KeyId: this.#keyId,
-        CiphertextBlob: sealed.subarray(3, ivAt),
-        EncryptionContext: { owner },
-      }),
-    );
+    const { Plaintext: key } = await this.#client
+      .send(
+        new DecryptCommand({
+          KeyId: this.#keyId,
+          CiphertextBlob: sealed.subarray(3, ivAt),
+          EncryptionContext: { owner },
+        }),
+      )
+      .catch((cause: Error) => {
+        throw REFUSALS.includes(cause.name)
+          ? new Unsealable(`KMS refuses the data key of ${owner}`, { cause })
+          : cause;
+      });
     if (!key) throw new Error('KMS returned no data key');
-    const decipher = createDecipheriv('aes-256-gcm', key, sealed.subarray(ivAt, tagAt), {
-      authTagLength: TAG_BYTES,
-    });
-    decipher.setAuthTag(sealed.subarray(tagAt, tagAt + TAG_BYTES));
-    return Buffer.concat([decipher.update(sealed.subarray(tagAt + TAG_BYTES)), decipher.final()]);
+    try {
+      const decipher = createDecipheriv('aes-256-gcm', key, sealed.subarray(ivAt, tagAt), {
+        authTagLength: TAG_BYTES,
+      });
+      decipher.setAuthTag(sealed.subarray(tagAt, tagAt + TAG_BYTES));
+      return Buffer.concat([decipher.update(sealed.subarray(tagAt + TAG_BYTES)), decipher.final()]);
+    } catch (cause) {
+      throw new Unsealable(`the sealed data of ${owner} is damaged`, { cause });
+    }
   }
 }

@@ -40,8 +40,8 @@ async function serve(listener) {
 /** The status of a template of its own repository, once it has these facts. */
 async function lookUp(spec, chartSpec, facts) {
   const name = unique('lookup');
-  await services.apply(repository(name, spec));
-  return services.settle(template(name, chartSpec, name), facts);
+  await fleet.apply(repository(name, spec));
+  return fleet.settle(template(name, chartSpec, name), facts);
 }
 
 const refusal = (reason, message) => ({
@@ -63,22 +63,22 @@ describe.concurrent('an HTTP repository', () => {
     });
     for (const version of ['1.2.0', '1.10.0', '1.11.0-rc.1', '2.0.0'])
       await charts.publish(await chart(name, version));
-    await services.apply(repository(name, { url }));
+    await fleet.apply(repository(name, { url }));
     const ranged = template(name, { chart: name, version: '>=1.0, <2', interval: '1s' }, name);
-    await services.apply(ranged);
+    await fleet.apply(ranged);
     const source = (...spaces) =>
       fleetService(name, [{ name, template: name }], {}, onSpaces(...spaces));
-    await services.settle(source('one'));
+    await fleet.settle(source('one'));
     expect((await services.echo(name)).version).toBe('1.10.0');
 
     await charts.publish(await chart(name, '1.11.0'));
     await eventually(async () => expect((await services.echo(name)).version).toBe('1.11.0'));
     down = true;
     expect(
-      await services.becomes(ranged, { status: 'False', reason: 'NetworkFailure' }),
+      await fleet.becomes(ranged, { status: 'False', reason: 'NetworkFailure' }),
     ).toMatchObject({ valid: true, chart: { version: '1.11.0' } });
-    await services.becomes(repository(name), { status: 'False' });
-    await services.settle(source('one', 'two'));
+    await fleet.becomes(repository(name), { status: 'False' });
+    await fleet.settle(source('one', 'two'));
 
     expect([(await services.echo(name, 'two')).version, await services.history(name)]).toEqual([
       '1.11.0',
@@ -89,7 +89,7 @@ describe.concurrent('an HTTP repository', () => {
       `/${name}-1.11.0.tgz`,
     ]);
     down = false;
-    await services.becomes(ranged, { status: 'True' });
+    await fleet.becomes(ranged, { status: 'True' });
   });
 
   it('gets credentials, which no other host does, and its own certificate authority', async () => {
@@ -113,14 +113,14 @@ describe.concurrent('an HTTP repository', () => {
       else charts.serve(request, response);
     });
     await lookUp({ url }, { chart: name }, { reason: 'TLSFailure' });
-    await services.apply(repository(name, { url, secretRef: { name }, certSecretRef: { name } }));
+    await fleet.apply(repository(name, { url, secretRef: { name }, certSecretRef: { name } }));
     const subject = template(name, { chart: name }, name);
 
-    await services.settle(subject, refusal('InvalidCredentials', `has no Secret "${name}"`));
-    await services.apply(secret(name, { ...LOGIN, password: 'wrong', 'ca.crt': certificate.cert }));
-    await services.becomes(subject, { reason: 'AuthenticationFailed' });
-    await services.apply(secret(name, { ...LOGIN, 'ca.crt': certificate.cert }));
-    await services.becomes(subject, { status: 'True' });
+    await fleet.settle(subject, refusal('InvalidCredentials', `has no Secret "${name}"`));
+    await fleet.apply(secret(name, { ...LOGIN, password: 'wrong', 'ca.crt': certificate.cert }));
+    await fleet.becomes(subject, { reason: 'AuthenticationFailed' });
+    await fleet.apply(secret(name, { ...LOGIN, 'ca.crt': certificate.cert }));
+    await fleet.becomes(subject, { status: 'True' });
 
     expect(elsewhere).toEqual([undefined]);
   });
@@ -186,14 +186,14 @@ describe.concurrent('an HTTP repository', () => {
   ])('that serves %s is reported', async ([name, listener, reason, message]) => {
     const own = unique('broken');
     const subject = template(own, { chart: 'app' }, own);
-    await services.apply(
+    await fleet.apply(
       repository(own, {
         url: await serve(listener),
         timeout: name === 'no answer' ? '1s' : undefined,
       }),
     );
 
-    expect((await services.settle(subject, refusal(reason, message))).valid).toBe(false);
+    expect((await fleet.settle(subject, refusal(reason, message))).valid).toBe(false);
     // Or it would be tried again and again for the rest of the file.
     await services.remove(repository(own));
   });
@@ -209,7 +209,7 @@ describe.concurrent('an HTTP repository', () => {
       { chart: 'echo', version: '2.x' },
       refusal('ChartNotFound', /matches 2.x; its highest is 1.0.0/),
     );
-    await services.settle(
+    await fleet.settle(
       template('lost', { chart: 'echo' }, 'lost'),
       refusal('RepositoryNotFound', /no HelmRepository "lost"/),
     );
@@ -265,13 +265,13 @@ describe.concurrent('an OCI registry', () => {
 
   it('serves what Helm pushed, by range or by version, to those with credentials', async () => {
     const [name, host] = [unique('oci'), `${LOOPBACK}:${port}`];
-    await services.apply(
+    await fleet.apply(
       secret(name, { '.dockerconfigjson': JSON.stringify({ auths: { [host]: LOGIN } }) }),
     );
-    await services.apply(repository(name, registryAt(host, name)));
-    await services.apply(template(name, { chart: 'app', version: '1.x' }, name));
+    await fleet.apply(repository(name, registryAt(host, name)));
+    await fleet.apply(template(name, { chart: 'app', version: '1.x' }, name));
 
-    await services.settle(fleetService(name, [{ name, template: name }]));
+    await fleet.settle(fleetService(name, [{ name, template: name }]));
 
     expect((await services.echo(name)).version).toBe('1.1.0+build.7');
     expect(
@@ -287,7 +287,7 @@ describe.concurrent('an OCI registry', () => {
 
   it('may ask for a bearer token, and page its tags', async () => {
     const name = unique('bearer');
-    await services.apply(secret(name, LOGIN));
+    await fleet.apply(secret(name, LOGIN));
     const url = await serve(async ({ url: path, headers }, response) => {
       if (path.startsWith('/token'))
         return sendJson(

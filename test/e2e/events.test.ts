@@ -2,9 +2,13 @@ import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, it } from 'vitest';
 import { useFleet } from '../support/fleet.ts';
-import { root } from '../support/shared.ts';
+import { eventually, root } from '../support/shared.ts';
 
-const fleet = useFleet({ faults: true, tickSeconds: 60 });
+const fleet = useFleet({
+  faults: true,
+  tickSeconds: 60,
+  federation: { subscription: { groups: ['default'], namespaces: ['*'] } },
+});
 const sample = (name) => JSON.parse(readFileSync(join(root, 'events', `${name}.json`), 'utf8'));
 const invoke = (name, event = sample(name)) => fleet.installation.functions[name].invoke(event);
 
@@ -20,6 +24,11 @@ it.each(['plan', 'apply', 'probe', 'resolve'])(
     expect(result).toEqual({ batchItemFailures: [{ itemIdentifier: 'bad' }] });
   },
 );
+
+it('federate reads its sample, and dead-letters it, since another key sealed it', async () => {
+  expect(await invoke('federate')).toEqual({ batchItemFailures: [] });
+  await eventually(() => expect(fleet.logs()).toMatch('not sealed for platform/unleash/flags'));
+});
 
 it('api takes its sample', async () => {
   const event = sample('api');

@@ -81,6 +81,7 @@ describe('every route, as every role', () => {
   ];
   const K0RDENT = ['v1alpha1', 'v1beta1'].map((version) => `/apis/k0rdent.mirantis.com/${version}`);
   const FLUX = '/apis/source.toolkit.fluxcd.io/v1';
+  const UNLEASH = '/apis/unleash.nais.io/v1';
   const discovery = [
     '/version',
     '/api',
@@ -89,6 +90,7 @@ describe('every route, as every role', () => {
     '/apis/spaces.upbound.io',
     '/apis/k0rdent.mirantis.com',
     '/apis/source.toolkit.fluxcd.io',
+    '/apis/unleash.nais.io',
     '/openapi/v2',
     '/openapi/v3',
   ];
@@ -97,7 +99,7 @@ describe('every route, as every role', () => {
   const LEAST = new Map([
     ...[
       ...discovery,
-      ...['/api/v1', SPACEPORT, UPBOUND, FLUX, ...K0RDENT].flatMap((path) => [
+      ...['/api/v1', SPACEPORT, UPBOUND, FLUX, UNLEASH, ...K0RDENT].flatMap((path) => [
         path,
         `/openapi/v3${path}`,
       ]),
@@ -117,6 +119,10 @@ describe('every route, as every role', () => {
     ...namespaced(SPACEPORT, 'environments', EDITOR, ADMIN),
     ...namespaced(UPBOUND, 'resourcedistributions', ADMIN),
     ...reads(UPBOUND, 'resourcedistributionbindings'),
+    ...namespaced(SPACEPORT, 'sharedsecrets', ADMIN),
+    ...namespaced(SPACEPORT, 'federations', ADMIN),
+    ...reads(SPACEPORT, 'federatedinstances'),
+    ...namespaced(UNLEASH, 'unleashes', ADMIN),
     ...namespaced(FLUX, 'helmrepositories', ADMIN),
     ...K0RDENT.flatMap((base) => [
       ...['servicetemplates', 'servicetemplatechains', 'clusterdeployments'].flatMap((plural) =>

@@ -27,7 +27,7 @@ describe.concurrent('drift in a release', () => {
       'templates/secret.yaml':
         'apiVersion: v1\nkind: Secret\nmetadata: { name: s }\nstringData: { key: value }\n',
     });
-    await services.settle(fleetService(name, [{ name, template: name }], REPAIR));
+    await fleet.settle(fleetService(name, [{ name, template: name }], REPAIR));
     const [secret, runs] = [inRelease('Secret', 's', name), services.helmRequests(name)];
 
     await edit(name);
@@ -48,19 +48,19 @@ describe.concurrent('drift in a release', () => {
       ),
     );
     // Helm still takes the restored object for its own.
-    await services.settle(fleetService(name, [{ name, template: name, values: 'v: 2' }], REPAIR));
+    await fleet.settle(fleetService(name, [{ name, template: name, values: 'v: 2' }], REPAIR));
   });
 
   it('is reported and left under Continuous, until the mode changes', async () => {
     const name = unique('report');
     const source = (settings) => fleetService(name, [{ name, template: 'echo' }], settings);
-    await services.settle(source());
+    await fleet.settle(source());
     const drifted = async () =>
       (await services.conditions(source()))[`${name}.${name}/Drifted`]?.message;
     const writes = fleet.taps.one.writesTo(name).length;
 
     await edit(name);
-    await services.becomes(source(), {
+    await fleet.becomes(source(), {
       status: 'True',
       message: `one: Release/${name}/${name}: ConfigMap/${name}/${name} was changed`,
     });
@@ -72,7 +72,7 @@ describe.concurrent('drift in a release', () => {
       (await fleet.events(name)).filter((event) => event.startsWith('Drifted')).length,
     ]).toEqual([writes, 2]);
 
-    await services.settle(source(REPAIR), { status: 'True', message: '' });
+    await fleet.settle(source(REPAIR), { status: 'True', message: '' });
     expect([(await services.echo(name)).values, await drifted()]).toEqual([{}, undefined]);
   });
 
@@ -81,19 +81,19 @@ describe.concurrent('drift in a release', () => {
     const source = (settings) => fleetService(name, [{ name, template: 'echo' }], settings);
     const byHand = () =>
       services.helm(`upgrade ${name} ${services.url}/echo-1.0.0.tgz -n ${name} --set by=hand`);
-    await services.settle(source());
+    await fleet.settle(source());
 
     await byHand();
-    await services.becomes(source(), {
+    await fleet.becomes(source(), {
       message: expect.stringMatching('someone else made revision 2'),
     });
     await services.helm(`uninstall ${name} -n ${name}`);
-    await services.becomes(source(), {
+    await fleet.becomes(source(), {
       reason: 'Rejected',
       message: expect.stringMatching('someone else uninstalled it'),
     });
 
-    await services.settle(source(REPAIR));
+    await fleet.settle(source(REPAIR));
     await byHand();
     await eventually(async () =>
       expect(await services.history(name)).toEqual(['superseded', 'superseded', 'deployed']),
@@ -104,7 +104,7 @@ describe.concurrent('drift in a release', () => {
   it('is no way to make a release that never worked count as ready', async () => {
     const name = await services.offer(unique('never'), { 'templates/app.yaml': WORKLOAD });
     const source = fleetService(name, [{ name, template: name, values: 'image: app:broken' }]);
-    await services.settle(source, {
+    await fleet.settle(source, {
       reason: 'Waiting',
       message: expect.stringMatching('Pods are'),
     });
@@ -113,7 +113,7 @@ describe.concurrent('drift in a release', () => {
       `upgrade ${name} ${services.url}/${name}-1.0.0.tgz -n ${name} --reset-values`,
     );
 
-    await services.becomes(source, {
+    await fleet.becomes(source, {
       reason: 'Rejected',
       message: expect.stringMatching('someone else made revision 2'),
     });
@@ -135,7 +135,7 @@ describe.concurrent('drift in a release', () => {
       const { spec } = await admin().get(app);
       return [spec.replicas, spec.template.spec.containers[0].image];
     };
-    await services.settle(source('replicas: 2'));
+    await fleet.settle(source('replicas: 2'));
     expect(await state()).toEqual([2, 'app:1']);
 
     await edit(name);
@@ -144,7 +144,7 @@ describe.concurrent('drift in a release', () => {
     await eventually(async () => expect(await state()).toEqual([7, 'app:1']));
     expect((await services.echo(name)).values).toBe('edited');
 
-    await services.settle(source('replicas: 2\nimage: app:2'));
+    await fleet.settle(source('replicas: 2\nimage: app:2'));
     expect(await state()).toEqual([7, 'app:2']);
   });
 });
@@ -175,13 +175,13 @@ describe.concurrent('CRDs in a chart', () => {
     });
     await services.offer(name, files({ size: 1 }));
     const source = fleetService(name, [{ name, template: name }], REPAIR);
-    await services.settle(source);
+    await fleet.settle(source);
 
     await services.offer(name, files({ size: 2, weight: 3 }), '2.0.0');
     await eventually(async () =>
       expect(await services.history(name)).toEqual(['superseded', 'deployed']),
     );
-    await services.becomes(source, { status: 'True' });
+    await fleet.becomes(source, { status: 'True' });
 
     expect([
       (await admin().get(widget(name))).spec,
@@ -212,7 +212,7 @@ describe.concurrent('CRDs in a chart', () => {
       { name: `${name}-user`, template: `${name}-user`, dependsOn: [{ name: `${name}-crd` }] },
       { name: `${name}-crd`, template: `${name}-crd` },
     ]);
-    await services.settle(source);
+    await fleet.settle(source);
     return { name, source };
   }
 
@@ -223,7 +223,7 @@ describe.concurrent('CRDs in a chart', () => {
 
     const removed = services.remove(source);
     await eventually(async () =>
-      expect((await services.get(source)).status.conditions[0].message).toMatch(
+      expect((await fleet.get(source)).status.conditions[0].message).toMatch(
         /Widget.*still being deleted/,
       ),
     );
@@ -259,7 +259,7 @@ describe.concurrent('CRDs in a chart', () => {
       'templates/echo.yaml': ECHO,
     });
     const source = fleetService(name, [{ name, template: name }]);
-    await services.settle(source);
+    await fleet.settle(source);
     await admin().create(widget(name));
     await fleet.rollOut(`${name}-rd`, [configMap('kept', {}, { namespace: space.metadata.name })]);
 
@@ -268,7 +268,7 @@ describe.concurrent('CRDs in a chart', () => {
       { 'templates/ns.yaml': space, 'templates/echo.yaml': ECHO },
       '2.0.0',
     );
-    await services.becomes(source, { status: 'True' });
+    await fleet.becomes(source, { status: 'True' });
     await eventually(async () => expect((await services.echo(name)).version).toBe('2.0.0'));
     await services.remove(source);
 

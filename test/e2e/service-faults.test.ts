@@ -53,18 +53,18 @@ describe.concurrent('a Helm that stops', () => {
   it('case 16: is recovered from mid-upgrade, with no uninstall and no leak', async () => {
     const name = await hookedChart('killed', 'post-upgrade');
     const source = (values) => fleetService(name, [{ name, template: name, values }]);
-    await services.settle(source('v: 1'));
+    await fleet.settle(source('v: 1'));
     const { uid } = await services.echo(name);
-    await services.apply(source('{ hang: true, extra: true }'));
+    await fleet.apply(source('{ hang: true, extra: true }'));
     const pid = await helmInHook(name, 2);
     expect([
       await services.history(name),
       await fleet.admins.one.get(inRelease('ConfigMap', 'extra', name)),
     ]).toEqual([['deployed', 'pending-upgrade'], expect.anything()]);
 
-    await services.apply(source('v: 3'));
+    await fleet.apply(source('v: 3'));
     process.kill(pid, 'SIGKILL');
-    await services.becomes(source(), { status: 'True' });
+    await fleet.becomes(source(), { status: 'True' });
 
     expect([await services.echo(name), await services.history(name)]).toMatchObject([
       { uid, values: { v: 3 } },
@@ -76,12 +76,12 @@ describe.concurrent('a Helm that stops', () => {
   it('case 16: is recovered from mid-install, with its install hooks', async () => {
     const name = await hookedChart('first', 'pre-install');
     const source = (values) => fleetService(name, [{ name, template: name, values }]);
-    await services.apply(source('hang: true'));
+    await fleet.apply(source('hang: true'));
     const pid = await helmInHook(name, 1);
 
-    await services.apply(source('v: 2'));
+    await fleet.apply(source('v: 2'));
     process.kill(pid, 'SIGKILL');
-    await services.becomes(source(), { status: 'True' });
+    await fleet.becomes(source(), { status: 'True' });
 
     const { items } = await fleet.admins.one.connection.send(
       `/apis/batch/v1/namespaces/${name}/jobs`,
@@ -96,7 +96,7 @@ describe.concurrent('a Helm that stops', () => {
     const name = unique('locked');
     const source = (values) =>
       fleetService(name, [{ name, template: 'echo', values }], {}, onSpaces('two'));
-    await services.settle(source('v: 1'));
+    await fleet.settle(source('v: 1'));
     const record = (revision) =>
       inRelease('Secret', `sh.helm.release.v1.${name}.v${revision}`, name);
     await services.helm(`upgrade ${name} ${services.url}/echo-1.0.0.tgz -n ${name}`, 'two');
@@ -108,12 +108,12 @@ describe.concurrent('a Helm that stops', () => {
       });
     await pendingSince(Date.now() + 3_600_000);
 
-    await services.settle(source('v: 3'), {
+    await fleet.settle(source('v: 3'), {
       reason: 'Waiting',
       message: expect.stringMatching("someone else's Helm has it in pending-upgrade"),
     });
     await pendingSince(Date.now() - 3_600_000);
-    await services.becomes(source(), { status: 'True' });
+    await fleet.becomes(source(), { status: 'True' });
 
     expect((await services.echo(name, 'two')).values).toEqual({ v: 3 });
   });
@@ -122,7 +122,7 @@ describe.concurrent('a Helm that stops', () => {
     const name = await hookedChart('failing', 'pre-upgrade');
     const source = (values) =>
       fleetService(name, [{ name, template: name, values }], {}, onSpaces('two'));
-    await services.settle(source('v: 1'));
+    await fleet.settle(source('v: 1'));
 
     await services.fails(
       source('hookImage: hook:broken'),
@@ -150,13 +150,13 @@ it('shows Helm no credential, and leaves no secret in arguments, files, statuses
       '{{ if .Values.refuse }}{{ fail (print .Values.password " " (b64enc .Values.password)) }}{{ end }}',
   });
   const password = unique('hunter');
-  await services.apply(secret(name, { values: `password: ${password}` }));
+  await fleet.apply(secret(name, { values: `password: ${password}` }));
   const source = (values) =>
     fleetService(name, [{ name, template: name, values, valuesFrom: [{ kind: 'Secret', name }] }]);
   const sent = [];
   using _watch = fleet.intercept((_service, { body }) => void sent.push(`${body}`));
 
-  await services.apply(source('hang: true'));
+  await fleet.apply(source('hang: true'));
   const pid = await helmInHook(name, 1);
   const files = globSync('**/*', { cwd: fleet.scratch })
     .map((path) => join(fleet.scratch, path))
@@ -171,7 +171,7 @@ it('shows Helm no credential, and leaves no secret in arguments, files, statuses
     headers: { 'content-type': 'application/merge-patch+json' },
     body: { spec: { suspend: false } },
   });
-  await services.becomes(source(), { status: 'True' });
+  await fleet.becomes(source(), { status: 'True' });
   await services.fails(source('refuse: true'), /\*\*\* \*\*\*$/);
   await services.remove(source());
 
@@ -195,7 +195,7 @@ it("renews Helm's token when it is refused halfway", async () => {
     }));
   });
 
-  await services.settle(fleetService(name, [{ name, template: 'echo' }], {}, onSpaces('two')));
+  await fleet.settle(fleetService(name, [{ name, template: 'echo' }], {}, onSpaces('two')));
 
   expect([stale, await services.history(name, 'two')]).toEqual([expect.anything(), ['deployed']]);
 });
@@ -210,7 +210,7 @@ it('case 8: keeps a templated release name across a restart, with no writes', as
       values: 'random: {{ randAlpha 9 }}',
     },
   ]);
-  await services.settle(source);
+  await fleet.settle(source);
   const writes = fleet.taps.one.writesTo(name).length;
   const job = `/jobs/default:multiclusterservice:${name}:one`;
 
@@ -232,7 +232,7 @@ it('case 1: uninstalls nothing for a failed read, and holds an edit that would e
   const source = (spec = onSpaces(...spaces)) =>
     fleetService(name, [{ name, template: 'echo' }], {}, spec);
   const histories = () => Promise.all(spaces.map((space) => services.history(name, space)));
-  await services.settle(source());
+  await fleet.settle(source());
   const installed = await histories();
 
   for (const kind of ['MultiClusterService', 'ServiceTemplate', 'Bundle', 'Space']) {
@@ -247,30 +247,30 @@ it('case 1: uninstalls nothing for a failed read, and holds an edit that would e
       failures++;
       throw new AwsError(400, 'ValidationException', 'injected');
     });
-    await services.apply(configMap(name, { kind }));
+    await fleet.apply(configMap(name, { kind }));
     await eventually(() => expect(failures).toBeGreaterThan(1));
   }
-  await services.settle(source({ clusterSelector: { matchLabels: { env: 'prdo' } } }), {
+  await fleet.settle(source({ clusterSelector: { matchLabels: { env: 'prdo' } } }), {
     reason: 'AwaitingApproval',
     message: expect.stringMatching(/uninstall from 3 of 3 spaces.*approved=2$/),
   });
   await fleet.taps.one.laterChecks(2);
   expect(await histories()).toEqual(installed);
 
-  await services.settle(fleetService(name, [], { syncMode: 'DryRun' }, onSpaces(...spaces)), {
+  await fleet.settle(fleetService(name, [], { syncMode: 'DryRun' }, onSpaces(...spaces)), {
     reason: 'DryRun',
   });
-  await services.settle(fleetService(name, [], {}, onSpaces(...spaces)), {
+  await fleet.settle(fleetService(name, [], {}, onSpaces(...spaces)), {
     reason: 'AwaitingApproval',
   });
-  await services.settle(source());
+  await fleet.settle(source());
   expect((await fleet.tryKubectl(`delete mcs ${name} --wait=false`)).stderr).toMatch(
     'waits for approval',
   );
-  await services.becomes(source(), { message: expect.stringMatching(/approved=deletion$/) });
+  await fleet.becomes(source(), { message: expect.stringMatching(/approved=deletion$/) });
   expect(await histories()).toEqual(installed);
   await fleet.kubectl(`annotate mcs ${name} spaceport.dev/approved=deletion`);
-  await eventually(async () => expect(await services.get(source())).toBeUndefined());
+  await eventually(async () => expect(await fleet.get(source())).toBeUndefined());
   expect(await histories()).toEqual([[], [], []]);
 });
 
@@ -287,16 +287,16 @@ it('serves several groups, each from its own templates and values, and leaves on
       { ...onSpaces('one', 'three'), groups },
     );
   for (const namespace of ['default', 'team'])
-    await services.apply(configMap(name, { values: `group: ${namespace}` }, { namespace }));
-  await services.settle(source(), { status: 'True' });
+    await fleet.apply(configMap(name, { values: `group: ${namespace}` }, { namespace }));
+  await fleet.settle(source(), { status: 'True' });
 
   await services.fails(
     source(['default', 'team']),
     /^group team: three: .*group "team" has no ServiceTemplate "echo"/,
   );
-  await services.apply(repository('charts', { url: services.url }, 'team'));
-  await services.apply(template('echo', { chart: 'echo' }, 'charts', 'team'));
-  const status = await services.becomes(source(), { status: 'True' });
+  await fleet.apply(repository('charts', { url: services.url }, 'team'));
+  await fleet.apply(template('echo', { chart: 'echo' }, 'charts', 'team'));
+  const status = await fleet.becomes(source(), { status: 'True' });
 
   expect([
     status.selected,
@@ -305,7 +305,7 @@ it('serves several groups, each from its own templates and values, and leaves on
   expect([(await services.echo(name)).values, (await services.echo(name, 'three')).values]).toEqual(
     [{ group: 'default' }, { group: 'team' }],
   );
-  await services.settle(source(['team']));
+  await fleet.settle(source(['team']));
   expect([await services.history(name), await services.history(name, 'three')]).toEqual([
     [],
     ['deployed'],

@@ -120,7 +120,7 @@ spec:
     `spec:\n  serviceSpec:\n    services:\n      - template: ${name}\n        name: ${ingress}\n`,
   ];
   await fleet.kubectl(patch('demo-4.11.0'));
-  await services.becomes(deployment, { status: 'True' });
+  await fleet.becomes(deployment, { status: 'True' });
 
   expect(await services.echo(ingress, 'two')).toEqual({
     uid: first.uid,
@@ -156,7 +156,7 @@ describe.concurrent('services', () => {
       metadata: { name: 'nowhere' },
       spec: {},
     };
-    await services.settle(deployment, { status: 'False', reason: 'SpaceNotFound' });
+    await fleet.settle(deployment, { status: 'False', reason: 'SpaceNotFound' });
   });
 
   it('runs hooks, and lets a chart look things up', async () => {
@@ -168,7 +168,7 @@ describe.concurrent('services', () => {
       ),
     });
 
-    await services.settle(fleetService(name, [{ name, template: name }]));
+    await fleet.settle(fleetService(name, [{ name, template: name }]));
 
     const { connection } = fleet.admins.one;
     expect((await services.echo(name)).values).toBe(
@@ -181,10 +181,10 @@ describe.concurrent('services', () => {
 
   it('merges valuesFrom in order, and rolls a change to it out', async () => {
     const name = unique('from');
-    await services.apply(
+    await fleet.apply(
       configMap(name, { b: 'key: b\nplain: "{{ as is }}"', a: 'key: a\nnested: { map: 1 }' }),
     );
-    await services.apply(
+    await fleet.apply(
       configMap(
         `${name}-t`,
         { t: 'last: {{ .Cluster.metadata.name }}' },
@@ -202,8 +202,8 @@ describe.concurrent('services', () => {
     ]);
 
     await services.fails(source, `has no Secret "${name}"`);
-    await services.apply(secret(name, { values: 'password: first\nlast: secret' }));
-    await services.becomes(source, { status: 'True' });
+    await fleet.apply(secret(name, { values: 'password: first\nlast: secret' }));
+    await fleet.becomes(source, { status: 'True' });
     expect((await services.echo(name)).values).toEqual({
       key: 'b',
       plain: '{{ as is }}',
@@ -212,7 +212,7 @@ describe.concurrent('services', () => {
       last: 'one',
     });
 
-    await services.apply(secret(name, { values: 'password: second' }));
+    await fleet.apply(secret(name, { values: 'password: second' }));
     await eventually(async () =>
       expect((await services.echo(name)).values.password).toBe('second'),
     );
@@ -232,11 +232,11 @@ describe.concurrent('services', () => {
       {},
       onSpaces('one', 'two'),
     );
-    await services.settle(source);
+    await fleet.settle(source);
 
     await services.label('one', { [name]: 'large' });
     await services.label('two', { [`${name}-other`]: 'x' });
-    await services.becomes(source, { status: 'True' });
+    await fleet.becomes(source, { status: 'True' });
 
     expect([(await services.echo(name)).values, (await services.echo(name, 'two')).values]).toEqual(
       [{ size: 'large' }, { size: 'small' }],
@@ -254,7 +254,7 @@ describe.concurrent('services', () => {
       `script: echo $\{HOME}`,
     ].join('\n');
 
-    await services.settle(fleetService(name, [{ name, template: 'echo', values }]));
+    await fleet.settle(fleetService(name, [{ name, template: 'echo', values }]));
 
     expect((await services.echo(name)).values).toEqual({
       strings: ['yes', 'on', '012345678901', '1e3', 'yes'],
@@ -273,7 +273,7 @@ describe.concurrent('services', () => {
       'templates/all.yaml': `{{ if .Values.refuse }}{{ fail "no thanks" }}{{ end }}{{ if not .Values.nothing }}\n${ECHO}---\n${WORKLOAD}{{ end }}`,
     });
     const source = (changes) => fleetService(name, [{ name, template: name, ...changes }]);
-    await services.settle(source());
+    await fleet.settle(source());
     const before = await services.echo(name);
 
     await services.fails(source({ values: 'a: 1\n b: [' }), /values: line 2/);
@@ -285,7 +285,7 @@ describe.concurrent('services', () => {
     await services.fails(source({ values: 'replicas: -1' }), /Deployment.*spec.replicas/);
     await services.fails(source({ values: 'nothing: true' }), /renders no objects/);
     await services.fails(source({ template: 'missing' }), /has no ServiceTemplate "missing"/);
-    await expect(services.apply(fleetService(name, undefined))).rejects.toThrow(
+    await expect(fleet.apply(fleetService(name, undefined))).rejects.toThrow(
       /write services: \[\]/,
     );
 
@@ -293,15 +293,15 @@ describe.concurrent('services', () => {
       before,
       ['deployed'],
     ]);
-    await services.settle(source({ values: 'nothing: true', helmOptions: { allowEmpty: true } }));
+    await fleet.settle(source({ values: 'nothing: true', helmOptions: { allowEmpty: true } }));
     expect(await services.echo(name)).toBeUndefined();
-    await services.settle(fleetService(name, []));
+    await fleet.settle(fleetService(name, []));
     expect(await services.history(name)).toEqual([]);
   });
 
   it('leaves a disabled service as it is, and skips one that was never installed', async () => {
     const [name, never] = [unique('disable'), unique('never')];
-    await services.settle(fleetService(name, [{ name, template: 'echo', values: 'v: 1' }]));
+    await fleet.settle(fleetService(name, [{ name, template: 'echo', values: 'v: 1' }]));
     const source = fleetService(
       name,
       [name, never].map((each) => ({
@@ -312,7 +312,7 @@ describe.concurrent('services', () => {
       })),
     );
 
-    await services.settle(source);
+    await fleet.settle(source);
 
     expect([(await services.echo(name)).values, await services.echo(never)]).toEqual([
       { v: 1 },
@@ -327,18 +327,18 @@ describe.concurrent('services', () => {
   it('orphans on request, even if the next edit follows at once', async () => {
     const [name, other] = [unique('orphan'), unique('other')];
     const entries = [name, other].map((each) => ({ name: each, template: 'echo' }));
-    await services.settle(fleetService(name, entries));
+    await fleet.settle(fleetService(name, entries));
 
-    await services.apply(
+    await fleet.apply(
       fleetService(name, [{ ...entries[0], deletionPolicy: 'Orphan' }, entries[1]]),
     );
     const source = fleetService(name, [entries[1]]);
-    await services.settle(source);
+    await fleet.settle(source);
     expect(Object.keys(await services.conditions(source))).toEqual(['Helm', ready(other)]);
     expect((await fleet.tryKubectl(`delete mcs ${name} --cascade=orphan`)).stderr).toMatch(
       /set spec.serviceSpec.deletionPolicy to Orphan/,
     );
-    await services.apply(fleetService(name, [entries[1]], { deletionPolicy: 'Orphan' }));
+    await fleet.apply(fleetService(name, [entries[1]], { deletionPolicy: 'Orphan' }));
     await services.remove(source);
 
     expect([await services.history(name), await services.history(other)]).toEqual([
@@ -352,14 +352,14 @@ describe.concurrent('services', () => {
   it('uninstalls from a space that stops matching, unless told to keep', async () => {
     const name = unique('match');
     const source = (spec) => fleetService(name, [{ name, template: 'echo' }], {}, spec);
-    await services.settle(source(onSpaces('one', 'two')));
+    await fleet.settle(source(onSpaces('one', 'two')));
 
-    await services.settle(source({ keepServicesOnSelectorMismatch: true }));
+    await fleet.settle(source({ keepServicesOnSelectorMismatch: true }));
     expect(await services.history(name, 'two')).toEqual(['deployed']);
-    const status = await services.settle(source());
+    const status = await fleet.settle(source());
     expect([await services.history(name, 'two'), status.services.length]).toEqual([[], 1]);
 
-    await services.settle(source({ clusterSelector: {} }), { reason: 'NoSpacesSelected' });
+    await fleet.settle(source({ clusterSelector: {} }), { reason: 'NoSpacesSelected' });
     expect(await services.history(name)).toEqual([]);
   });
 
@@ -374,7 +374,7 @@ describe.concurrent('services', () => {
         { name, template: name, values: `image: ${image}` },
       ]);
 
-    await services.settle(source('db:broken'), {
+    await fleet.settle(source('db:broken'), {
       reason: 'Waiting',
       message: expect.stringMatching(/Deployment.*0 of 1 Pods are available/),
     });
@@ -383,7 +383,7 @@ describe.concurrent('services', () => {
       (await services.conditions(source()))[ready(after)].reason,
     ]).toEqual([undefined, 'DependencyNotReady']);
 
-    await services.settle(source('db:1'));
+    await fleet.settle(source('db:1'));
     expect([await services.history(name), await services.history(after)]).toEqual([
       ['superseded', 'deployed'],
       ['deployed'],
@@ -411,9 +411,9 @@ describe.concurrent('services', () => {
     const source = (entry, spec) =>
       fleetService(name, [{ name, template: 'echo', ...entry }], { syncMode: 'OneTime' }, spec);
     await services.fails(source({ template: 'missing' }), /missing/);
-    await services.settle(source({ values: 'v: 1' }));
+    await fleet.settle(source({ values: 'v: 1' }));
 
-    await services.settle(source({ values: 'v: 2' }, onSpaces('one', 'two')));
+    await fleet.settle(source({ values: 'v: 2' }, onSpaces('one', 'two')));
 
     expect([(await services.echo(name)).values, (await services.echo(name, 'two')).values]).toEqual(
       [{ v: 1 }, { v: 2 }],
@@ -425,12 +425,12 @@ describe.concurrent('services', () => {
   it('under DryRun, reports and writes nothing', async () => {
     const [name, added, dropped] = ['dry', 'added', 'dropped'].map(unique);
     const entry = (each, values) => ({ name: each, template: 'echo', values });
-    await services.settle(fleetService(name, [entry(name), entry(dropped)]));
+    await fleet.settle(fleetService(name, [entry(name), entry(dropped)]));
     const writes = () => [name, added, dropped].flatMap(fleet.taps.one.writesTo).length;
     const before = writes();
     const source = fleetService(name, [entry(name, 'v: 2'), entry(added)], { syncMode: 'DryRun' });
 
-    await services.settle(source, { status: 'False', reason: 'DryRun' });
+    await fleet.settle(source, { status: 'False', reason: 'DryRun' });
 
     const conditions = await services.conditions(source);
     expect(
@@ -451,20 +451,20 @@ describe.concurrent('services', () => {
     const [v1, v2, v3] = [1, 2, 3].map((major) => `${name}-${major}`);
     for (const [index, each] of [v1, v2, v3].entries())
       await services.offer(each, undefined, `${index + 1}.0.0`);
-    await services.apply(chain(name, { [v1]: [v2], [v2]: [v3], [v3]: [] }));
+    await fleet.apply(chain(name, { [v1]: [v2], [v2]: [v3], [v3]: [] }));
     const source = (each, rest) => fleetService(name, [{ name, template: each, ...rest }]);
-    await services.settle(source(v1));
+    await fleet.settle(source(v1));
 
-    await expect(services.apply(source(v3))).rejects.toThrow(
+    await expect(fleet.apply(source(v3))).rejects.toThrow(
       `has no step from ${v1} to ${v3}; from there it allows ${v2}`,
     );
-    await expect(services.apply(source(v2, { templateChain: 'other' }))).rejects.toThrow(
+    await expect(fleet.apply(source(v2, { templateChain: 'other' }))).rejects.toThrow(
       'there is no ServiceTemplateChain "other"',
     );
     await services.fails(source(v2, { values: '[' }), /values/);
-    await services.settle(source(v1));
-    await services.settle(source(v2, { disable: true }));
-    await services.settle(source(v3, { templateChain: name }));
+    await fleet.settle(source(v1));
+    await fleet.settle(source(v2, { disable: true }));
+    await fleet.settle(source(v3, { templateChain: name }));
 
     expect(
       JSON.parse(await services.helm(`history ${name} -n ${name} -o json`)).map(
@@ -477,26 +477,26 @@ describe.concurrent('services', () => {
     const name = unique('shared');
     const source = (owner, priority, values = `owner: ${owner}`) =>
       fleetService(`${name}-${owner}`, [{ name, template: 'echo', values }], { priority });
-    await services.settle(source('a', 100));
+    await fleet.settle(source('a', 100));
     const { uid } = await services.echo(name);
 
     await services.fails(
       source('b', 100),
       `managed by MultiClusterService "${name}-a", with priority 100`,
     );
-    await services.settle(source('b', 200));
-    await services.becomes(source('a'), { reason: 'Rejected' });
+    await fleet.settle(source('b', 200));
+    await fleet.becomes(source('a'), { reason: 'Rejected' });
     expect([
       await services.echo(name),
       (await services.conditions(source('a')))[ready(name)].reason,
     ]).toMatchObject([{ uid, values: { owner: 'b' } }, 'Conflict']);
 
     await services.remove(source('b'));
-    await services.becomes(source('a'), { status: 'True' });
+    await fleet.becomes(source('a'), { status: 'True' });
     expect(await services.echo(name)).toMatchObject({ uid, values: { owner: 'a' } });
 
-    await services.apply(fleetService(`${name}-a`, []));
-    await services.settle(source('c', 1, 'owner: a'));
+    await fleet.apply(fleetService(`${name}-a`, []));
+    await fleet.settle(source('c', 1, 'owner: a'));
     expect([(await services.echo(name)).uid, (await services.history(name)).length]).toEqual([
       uid,
       3,
@@ -526,7 +526,7 @@ describe.concurrent('services', () => {
     await services.remove(source());
     expect(await services.echo(name)).toMatchObject({ uid, values: { by: 'hand' } });
 
-    await services.settle(source({ takeOwnership: true }));
+    await fleet.settle(source({ takeOwnership: true }));
     expect(await services.echo(name)).toEqual({ uid, version: '1.0.0', values: {} });
   });
 
@@ -538,11 +538,11 @@ describe.concurrent('services', () => {
       fleetService(name, [{ name: release, namespace: name, template: name, helmOptions }]);
     const uid = async () =>
       (await fleet.admins.one.get(inRelease('ConfigMap', 'fixed', name)))?.metadata.uid;
-    await services.settle(source('old'));
+    await fleet.settle(source('old'));
     const before = await uid();
 
     await services.fails(source('new'), /takeOwnership takes it over/);
-    await services.settle(source('new', { takeOwnership: true }));
+    await fleet.settle(source('new', { takeOwnership: true }));
 
     expect([await uid(), await services.history('old', 'one', name)]).toEqual([before, []]);
   });
@@ -554,16 +554,16 @@ describe.concurrent('services', () => {
     });
     const source = (helmOptions) =>
       fleetService(name, [{ name, template: name, values: 'hookImage: hook:broken', helmOptions }]);
-    await services.settle(source());
+    await fleet.settle(source());
     const { uid } = await services.echo(name);
 
     await services.fails(fleetService(name, []), /cannot uninstall it/);
-    await services.settle(source());
+    await fleet.settle(source());
     expect((await services.echo(name)).uid).toBe(uid);
 
     const removed = services.remove(source());
-    await services.becomes(source(), { message: expect.stringMatching(/cannot uninstall it/) });
-    await services.apply(source({ disableHooks: true }));
+    await fleet.becomes(source(), { message: expect.stringMatching(/cannot uninstall it/) });
+    await fleet.apply(source({ disableHooks: true }));
     await removed;
     expect(await services.echo(name)).toBeUndefined();
   });
@@ -572,19 +572,19 @@ describe.concurrent('services', () => {
     const name = unique('back');
     const source = (owner, settings) =>
       fleetService(`${name}-${owner}`, [{ name, template: 'echo' }], settings);
-    await services.settle(source('a', { syncMode: 'OneTime' }));
-    await services.settle(source('b', { priority: 200 }));
-    await services.becomes(source('a'), { reason: 'Rejected' });
+    await fleet.settle(source('a', { syncMode: 'OneTime' }));
+    await fleet.settle(source('b', { priority: 200 }));
+    await fleet.becomes(source('a'), { reason: 'Rejected' });
 
     await services.remove(source('b'));
 
-    await services.becomes(source('a'), { status: 'True' });
+    await fleet.becomes(source('a'), { status: 'True' });
     expect(await services.history(name)).toEqual(['deployed']);
   });
 
   it('tears services down on one space, orphaned ones too', async () => {
     const name = unique('torn');
-    await services.settle(
+    await fleet.settle(
       fleetService(name, [{ name, template: 'echo' }], { deletionPolicy: 'Orphan' }),
     );
 

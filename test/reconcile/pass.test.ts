@@ -18,6 +18,7 @@ async function stateFor(name, manifests) {
     source: {
       uid: name,
       name,
+      label: name,
       revision: 1,
       goal: 'Apply',
 

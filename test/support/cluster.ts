@@ -12,7 +12,7 @@ const CLUSTER_SCOPED =
   /^(Namespace|ClusterRole.*|MultiClusterService|CustomResourceDefinition|APIService|.*WebhookConfiguration)$/;
 
 export function pathOf({ apiVersion, kind, metadata }) {
-  const plural = `${kind.toLowerCase().replace(/y$/, 'ie')}s`;
+  const plural = `${kind.toLowerCase().replace(/y$/, 'ie').replace(/sh$/, 'she')}s`;
   const scope = CLUSTER_SCOPED.test(kind) ? '' : `/namespaces/${metadata.namespace ?? 'default'}`;
   return `/${apiVersion === 'v1' ? 'api' : 'apis'}/${apiVersion}${scope}/${plural}/${metadata.name}`;
 }

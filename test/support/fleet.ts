@@ -5,10 +5,10 @@ import { REGION } from '../../infra/local/aws/iam.ts';
 import { startInstallation } from '../../infra/local/installation.ts';
 import { kubeconfigOf } from '../../infra/local/kubeconfig.ts';
 import { connectAccount, LOCAL_ACCOUNT } from '../../infra/local/onboard.ts';
-import { functionNames } from '../../infra/topology.ts';
 import { Client } from '../../lib/client/client.ts';
 import { awaitActive } from '../../lib/client/wait.ts';
 import { Connection } from '../../lib/kube/connection.ts';
+import { unlessMissing } from '../../lib/kube/errors.ts';
 import { adminOf, pathOf, startTap } from './cluster.ts';
 import { distribution } from './manifests.ts';
 import {
@@ -117,15 +117,47 @@ export class TestFleet {
     });
   }
 
-  /** Creates or updates a distribution, and does not wait. */
-  put(name, manifests, spec) {
-    const body = distribution(name, manifests, spec);
+  apply(body) {
     return this.connection.send(pathOf(body), {
       method: 'PATCH',
       query: { fieldManager: 'test', force: 'true' },
       headers: { 'content-type': 'application/apply-patch+yaml' },
       body,
     });
+  }
+
+  patch(object, body) {
+    return this.connection.send(pathOf(object), {
+      method: 'PATCH',
+      headers: { 'content-type': 'application/merge-patch+json' },
+      body,
+    });
+  }
+
+  get(object) {
+    return unlessMissing(this.api('GET', pathOf(object)));
+  }
+
+  /** Waits for `Ready` to have these facts, about the current generation. */
+  becomes(object, facts) {
+    return eventually(async () => {
+      const { metadata, status } = await this.get(object);
+      expect(status.conditions[0]).toMatchObject({
+        ...facts,
+        observedGeneration: metadata.generation,
+      });
+      return status;
+    });
+  }
+
+  async settle(object, facts = { status: 'True' }) {
+    await this.apply(object);
+    return this.becomes(object, facts);
+  }
+
+  /** Creates or updates a distribution, and does not wait. */
+  put(name, manifests, spec) {
+    return this.apply(distribution(name, manifests, spec));
   }
 
   async rollOut(name, manifests, spec) {
@@ -194,7 +226,7 @@ export class TestFleet {
   }
 
   logs() {
-    return functionNames
+    return Object.keys(this.installation.functions)
       .map((name) => readFileSync(join(this.dir, `${name}.log`), 'utf8'))
       .join('');
   }

@@ -2,7 +2,6 @@ import { createServer } from 'node:http';
 import { beforeAll, expect } from 'vitest';
 import { ChartRepository, packChart } from '../../infra/local/chart-repository.ts';
 import { guarded, LOOPBACK, listen } from '../../infra/local/serve.ts';
-import { unlessMissing } from '../../lib/kube/errors.ts';
 import { pathOf } from './cluster.ts';
 import { eventually, run, shared, succeeded } from './shared.ts';
 
@@ -113,78 +112,44 @@ class Services {
       }),
     );
     this.url = `http://${LOOPBACK}:${await listen(server, this.fleet.cleanup)}`;
-    await this.apply(repository('charts', { url: this.url }));
+    await this.fleet.apply(repository('charts', { url: this.url }));
     await this.offer('echo');
     for (const { metadata } of (await this.fleet.api('GET', '/spaces')).items)
       await this.label(metadata.name, { name: metadata.name });
   }
 
   label(name, labels, namespace = 'default') {
-    return this.patch(
+    return this.fleet.patch(
       { apiVersion: 'spaceport.dev/v1alpha1', kind: 'Space', metadata: { name, namespace } },
       { metadata: { labels } },
     );
   }
 
-  apply(body) {
-    return this.fleet.connection.send(pathOf(body), {
-      method: 'PATCH',
-      query: { fieldManager: 'test', force: 'true' },
-      headers: { 'content-type': 'application/apply-patch+yaml' },
-      body,
-    });
-  }
-
-  patch(object, body) {
-    return this.fleet.connection.send(pathOf(object), {
-      method: 'PATCH',
-      headers: { 'content-type': 'application/merge-patch+json' },
-      body,
-    });
-  }
-
-  get(object) {
-    return unlessMissing(this.fleet.api('GET', pathOf(object)));
-  }
-
   /** Publishes a chart, and makes a template of the same name. */
   async offer(name, files, version = '1.0.0') {
     await this.repository.publish(await chart(name, version, files));
-    await this.settle(template(name, { chart: name, version }));
+    await this.fleet.settle(template(name, { chart: name, version }));
     return name;
   }
 
-  /** Waits for `Ready` to have these facts, about the current generation. */
-  becomes(object, facts) {
-    return eventually(async () => {
-      const { metadata, status } = await this.get(object);
-      expect(status.conditions[0]).toMatchObject({
-        ...facts,
-        observedGeneration: metadata.generation,
-      });
-      return status;
-    });
-  }
-
-  async settle(object, facts = { status: 'True' }) {
-    await this.apply(object);
-    return this.becomes(object, facts);
-  }
-
   fails(object, message) {
-    return this.settle(object, { reason: 'Rejected', message: expect.stringMatching(message) });
+    return this.fleet.settle(object, {
+      reason: 'Rejected',
+      message: expect.stringMatching(message),
+    });
   }
 
   async remove(object) {
     await this.fleet.api('DELETE', pathOf(object));
-    await eventually(async () => expect(await this.get(object)).toBeUndefined());
+    await eventually(async () => expect(await this.fleet.get(object)).toBeUndefined());
   }
 
   /** One space's conditions, by type. */
   async conditions(object, space = 'one') {
     const { conditions = [] } =
-      (await this.get(object)).status.services.find(({ clusterName }) => clusterName === space) ??
-      {};
+      (await this.fleet.get(object)).status.services.find(
+        ({ clusterName }) => clusterName === space,
+      ) ?? {};
     return Object.fromEntries(conditions.map((condition) => [condition.type, condition]));
   }
 

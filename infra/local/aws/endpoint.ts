@@ -1,4 +1,3 @@
-import { randomBytes } from 'node:crypto';
 import { Agent, createServer } from 'node:http';
 import { buffer } from 'node:stream/consumers';
 import dynalite from 'dynalite';
@@ -11,11 +10,13 @@ import { type Iam, REGION, signatureOf } from './iam.ts';
 import { kms } from './kms.ts';
 import { lambda } from './lambda.ts';
 import { AwsError, type AwsReply, type AwsRequest, jsonError } from './protocol.ts';
+import { type StoredSecrets, secretsManager } from './secrets-manager.ts';
 import { type StsState, sts, stsError } from './sts.ts';
 
 export interface LocalAws extends StsState {
   endpoint: string;
   clusters: EksCluster[];
+  secrets: StoredSecrets;
   functions: Map<string, LocalFunction>;
   /** Each sees every call first, and may change its body, or throw an `AwsError` to fail it. */
   interceptors: Set<(service: string, request: AwsRequest) => void | Promise<void>>;
@@ -33,7 +34,7 @@ async function startLibraries(cleanup: Cleanup): Promise<Record<string, string>>
   app.server.keepAliveTimeout = 0;
   cleanup.defer(() => app.close());
   const messaging = `http://${LOOPBACK}:${await listen(app.server, cleanup)}`;
-  return { dynamodb, sqs: messaging, s3: messaging };
+  return { dynamodb, sqs: messaging, sns: messaging, s3: messaging };
 }
 
 /** One loopback endpoint for all of AWS. A call's signature says which service it is for. */
@@ -43,16 +44,17 @@ export async function startAws(iam: Iam, cleanup: Cleanup): Promise<LocalAws> {
   const state: Omit<LocalAws, 'endpoint'> = {
     roles: new Map(),
     clusters: [],
+    secrets: new Map(),
     functions: new Map(),
     interceptors: new Set(),
   };
-  const masterKey = randomBytes(32);
 
   const answer = (service: string, request: AwsRequest): AwsReply | Promise<AwsReply> => {
     const caller = iam.verify(request, service);
     if (service === 'sts') return sts(iam, state, request, caller);
     if (service === 'eks') return eks(state.clusters, request, caller);
-    if (service === 'kms') return kms(masterKey, request);
+    if (service === 'kms') return kms(iam.secret, request);
+    if (service === 'secretsmanager') return secretsManager(state.secrets, request);
     if (service === 'lambda') return lambda(state.functions, request);
     throw new AwsError(400, 'UnknownService', `there is no stand-in for ${service}`);
   };

@@ -1,16 +1,17 @@
-import { createCipheriv, createDecipheriv, randomBytes } from 'node:crypto';
+import { createCipheriv, createDecipheriv, createHmac, randomBytes, randomUUID } from 'node:crypto';
 import { canonicalJson } from '../../../lib/resources/json.ts';
 import { ACCOUNT, REGION } from './iam.ts';
 import { AwsError, type AwsReply, type AwsRequest, jsonReply } from './protocol.ts';
 
-export const KEY_ARN = `arn:aws:kms:${REGION}:${ACCOUNT}:key/00000000-0000-4000-8000-000000000000`;
+export function newKeyArn(): string {
+  return `arn:aws:kms:${REGION}:${ACCOUNT}:key/${randomUUID()}`;
+}
 
 function generateDataKey(master: Buffer, context: Buffer): object {
   const [plain, iv] = [randomBytes(32), randomBytes(12)];
   const cipher = createCipheriv('aes-256-gcm', master, iv).setAAD(context);
   const wrapped = Buffer.concat([iv, cipher.update(plain), cipher.final(), cipher.getAuthTag()]);
   return {
-    KeyId: KEY_ARN,
     Plaintext: plain.toString('base64'),
     CiphertextBlob: wrapped.toString('base64'),
   };
@@ -18,10 +19,12 @@ function generateDataKey(master: Buffer, context: Buffer): object {
 
 function decrypt(master: Buffer, context: Buffer, wrapped: Buffer): object {
   try {
-    const decipher = createDecipheriv('aes-256-gcm', master, wrapped.subarray(0, 12));
+    const decipher = createDecipheriv('aes-256-gcm', master, wrapped.subarray(0, 12), {
+      authTagLength: 16,
+    });
     decipher.setAAD(context).setAuthTag(wrapped.subarray(-16));
     const plain = Buffer.concat([decipher.update(wrapped.subarray(12, -16)), decipher.final()]);
-    return { KeyId: KEY_ARN, Plaintext: plain.toString('base64') };
+    return { Plaintext: plain.toString('base64') };
   } catch {
     throw new AwsError(
       400,
@@ -31,16 +34,20 @@ function decrypt(master: Buffer, context: Buffer, wrapped: Buffer): object {
   }
 }
 
-/** GenerateDataKey and Decrypt, on one key. As in KMS, the encryption context has to match. */
-export function kms(master: Buffer, request: AwsRequest): AwsReply {
+/** GenerateDataKey and Decrypt, on keys derived from `secret`. As in KMS, the key and the encryption context have to match. */
+export function kms(secret: string, request: AwsRequest): AwsReply {
   const input = JSON.parse(request.body.toString());
-  if (input.KeyId !== KEY_ARN)
+  if (!/^arn:aws:kms:.*:key\//.test(input.KeyId))
     throw new AwsError(400, 'NotFoundException', `Key '${input.KeyId}' does not exist`);
+  const master = createHmac('sha256', secret).update(input.KeyId).digest();
   const context = Buffer.from(canonicalJson(input.EncryptionContext ?? {}));
   const target = request.headers['x-amz-target'];
   if (target === 'TrentService.GenerateDataKey' && input.KeySpec === 'AES_256')
-    return jsonReply(generateDataKey(master, context));
+    return jsonReply({ KeyId: input.KeyId, ...generateDataKey(master, context) });
   if (target === 'TrentService.Decrypt')
-    return jsonReply(decrypt(master, context, Buffer.from(input.CiphertextBlob, 'base64')));
+    return jsonReply({
+      KeyId: input.KeyId,
+      ...decrypt(master, context, Buffer.from(input.CiphertextBlob, 'base64')),
+    });
   throw new AwsError(400, 'UnknownOperationException', `No such operation: ${target}`);
 }

@@ -1,4 +1,4 @@
-import { type FunctionSpec, functionNames, functions } from '../../topology.ts';
+import { type FunctionName, functionNames, functions } from '../../topology.ts';
 import { signatureOf } from './iam.ts';
 import { AwsError, type AwsRequest, urlOf } from './protocol.ts';
 
@@ -8,7 +8,8 @@ const S3_ACTIONS: Record<string, string> = {
   DELETE: 'DeleteObject',
 };
 
-function allows(spec: FunctionSpec, service: string, request: AwsRequest): boolean {
+function allows(name: FunctionName, service: string, request: AwsRequest): boolean {
+  const spec = functions[name];
   const lists = (granted: string[] | undefined, wanted: string | undefined): boolean =>
     granted?.includes(wanted ?? '') ?? false;
   const action = String(request.headers['x-amz-target']).split('.')[1];
@@ -17,8 +18,12 @@ function allows(spec: FunctionSpec, service: string, request: AwsRequest): boole
       ? spec.readsDueIndex === true
       : lists(spec.table, action);
   if (service === 'kms') return lists(spec.key, action);
+  if (service === 'sns' || service === 'secretsmanager') return name === 'resolve';
   if (service === 'sqs')
-    return lists(spec.sendsTo, JSON.parse(request.body.toString()).QueueUrl.split('/').at(-1));
+    return lists(
+      [...spec.sendsTo, ...(name === 'federate' ? ['federate-dead-letters'] : [])],
+      JSON.parse(request.body.toString()).QueueUrl.split('/').at(-1),
+    );
   if (service !== 's3') return true;
   const [, , folder] = urlOf(request).pathname.split('/');
   if (
@@ -37,7 +42,7 @@ export function enforceTopology(service: string, request: AwsRequest): void {
   const name = functionNames.find((candidate) =>
     session.includes(`assumed-role/spaceport-${candidate}/`),
   );
-  if (!name || allows(functions[name], service, request)) return;
+  if (!name || allows(name, service, request)) return;
   const call = request.headers['x-amz-target'] ?? `${request.method} ${urlOf(request).pathname}`;
   throw new AwsError(
     403,

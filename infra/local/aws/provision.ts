@@ -7,16 +7,21 @@ import {
 import { CreateBucketCommand, S3Client } from '@aws-sdk/client-s3';
 import { CreateQueueCommand, GetQueueAttributesCommand, SQSClient } from '@aws-sdk/client-sqs';
 import type { AwsCredentials } from '../../../lib/clouds/eks-token.ts';
-import type { QueueName } from '../../../lib/store/queues.ts';
 import { tableSchema } from '../../../lib/store/table.ts';
-import { MAX_RECEIVES, queueNames, visibilitySeconds, type Wiring } from '../../topology.ts';
+import {
+  type InboxName,
+  MAX_RECEIVES,
+  queueNames,
+  visibilitySeconds,
+  type Wiring,
+} from '../../topology.ts';
 import type { Cleanup } from '../serve.ts';
 import { REGION } from './iam.ts';
-import { KEY_ARN } from './kms.ts';
+import { newKeyArn } from './kms.ts';
 
 const NAME = 'spaceport';
 
-interface LocalClientConfig {
+export interface LocalClientConfig {
   endpoint: string;
   credentials: AwsCredentials;
   region: string;
@@ -77,10 +82,11 @@ async function createTable(client: DynamoDBClient): Promise<void> {
   );
 }
 
-async function createQueue(
+export async function createQueue(
   sqs: SQSClient,
-  name: QueueName,
-): Promise<[QueueName, string | undefined]> {
+  inbox: InboxName,
+  name: string = inbox,
+): Promise<{ queueUrl: string; deadLettersUrl: string }> {
   const dead = await sqs.send(new CreateQueueCommand({ QueueName: `${name}-dead-letters` }));
   const { Attributes } = await sqs.send(
     new GetQueueAttributesCommand({ QueueUrl: dead.QueueUrl, AttributeNames: ['QueueArn'] }),
@@ -89,11 +95,11 @@ async function createQueue(
     deadLetterTargetArn: Attributes?.QueueArn,
     maxReceiveCount: MAX_RECEIVES,
   });
-  const VisibilityTimeout = String(visibilitySeconds(name));
+  const VisibilityTimeout = String(visibilitySeconds(inbox));
   const { QueueUrl } = await sqs.send(
     new CreateQueueCommand({ QueueName: name, Attributes: { VisibilityTimeout, RedrivePolicy } }),
   );
-  return [name, QueueUrl];
+  return { queueUrl: QueueUrl ?? '', deadLettersUrl: dead.QueueUrl ?? '' };
 }
 
 /** Creates in the stand-ins what the stack creates in AWS. */
@@ -109,11 +115,13 @@ export async function provision(
 
   await createTable(dynamodb);
   await s3.send(new CreateBucketCommand({ Bucket: NAME }));
-  const urls = await Promise.all(queueNames.map((name) => createQueue(sqs, name)));
+  const urls = await Promise.all(
+    queueNames.map(async (name) => [name, (await createQueue(sqs, name)).queueUrl]),
+  );
   return {
     tableName: NAME,
     bucketName: NAME,
-    keyId: KEY_ARN,
+    keyId: newKeyArn(),
     queueUrls: Object.fromEntries(urls) as Wiring['queueUrls'],
     sqs,
   };

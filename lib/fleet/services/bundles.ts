@@ -1,13 +1,14 @@
-import { hash, randomUUID } from 'node:crypto';
+import { hash } from 'node:crypto';
 import { needsRendering } from '../../helm/values.ts';
 import { type Bundle, type BundleContent, bundleKind, bundleName } from '../../resources/bundle.ts';
 import { canonicalJson, without } from '../../resources/json.ts';
-import { groupOf, type Resource, timestamp, uidOf, withContent } from '../../resources/meta.ts';
+import { groupOf, type Resource, uidOf, withContent } from '../../resources/meta.ts';
 import type { Removals } from '../../resources/removals.ts';
 import { type ServiceOwner, selectorOf, servicesOf } from '../../resources/service-owner.ts';
 import { serviceKey, settingsOf } from '../../resources/service-spec.ts';
 import { isTemplate } from '../../resources/templates.ts';
 import type { Stored } from '../../store/resources.ts';
+import { ownerRefOf, putBundle } from '../bundles.ts';
 import type { Fleet } from '../fleet.ts';
 import { type Catalog, isTemplated, pinServices, referenceKey, routeOf } from './pin.ts';
 
@@ -35,8 +36,8 @@ export function inputsOf(owner: ServiceOwner, catalog: Catalog): string {
 
 /** `owner` is whole. */
 function contentFor(owner: ServiceOwner, removals: Removals, catalog: Catalog): BundleContent {
-  const { apiVersion, kind, metadata, spec } = owner;
-  const { name, namespace, generation = 1 } = metadata;
+  const { metadata, spec } = owner;
+  const { name, namespace } = metadata;
   const { serviceSpec = {} } = spec;
   const settings = settingsOf(serviceSpec);
   const services = pinServices(serviceSpec, catalog);
@@ -46,7 +47,6 @@ function contentFor(owner: ServiceOwner, removals: Removals, catalog: Catalog): 
       (serviceSpec.deletionPolicy !== 'Orphan' && removals.length > 0));
   return {
     spec: {
-      owner: { apiVersion, kind, name, namespace, uid: uidOf(owner), generation },
       controlPlaneSelector: selectorOf(owner),
       withdraws: !spec.keepServicesOnSelectorMismatch,
       deletionPolicy: uninstalls ? 'Delete' : 'Orphan',
@@ -95,18 +95,6 @@ export async function writeBundle(
   previous: Stored<Bundle> | undefined,
   catalog: StoredCatalog,
 ): Promise<Stored<Bundle> | undefined> {
-  const { resources } = fleet.store;
-  const due = { queue: 'plan', key: catalog.group } as const;
-  const born = {
-    name: bundleName({ kind: owner.resource.kind, name: owner.resource.metadata.name }),
-    namespace: catalog.group,
-    uid: randomUUID(),
-    creationTimestamp: timestamp(Date.now()),
-  };
-  const metadata = {
-    ...(previous?.resource.metadata ?? born),
-    generation: (previous?.resource.metadata.generation ?? 0) + 1,
-  };
   const content = await readContent(fleet, owner, catalog);
   const { services } = content.spec;
   // A dry run uninstalls nothing, so the brake has still to count what it leaves out.
@@ -114,10 +102,7 @@ export async function writeBundle(
     services.keys = [
       ...new Set([...(previous?.resource.spec.services?.keys ?? []), ...services.keys]),
     ];
-  const bundle = { apiVersion: 'v1', kind: bundleKind.kind, metadata, ...content };
-  return previous
-    ? resources.edit(bundleKind, previous, bundle, { due })
-    : resources.create(bundleKind, bundle, { due });
+  return putBundle(fleet, catalog.group, ownerRefOf(owner.resource), previous, content);
 }
 
 /** By group. */

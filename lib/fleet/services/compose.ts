@@ -1,11 +1,10 @@
 import pLimit from 'p-limit';
-import { type Bundle, bundleKind, bundleName } from '../../resources/bundle.ts';
+import { type Bundle, bundleName } from '../../resources/bundle.ts';
 import { withClusterLabels } from '../../resources/cluster-labels.ts';
-import { configMapKind, secretKind } from '../../resources/config.ts';
+import { configMapKind } from '../../resources/config.ts';
 import { helmRepositoryKind } from '../../resources/helm-repository.ts';
 import { sameJson } from '../../resources/json.ts';
-import { groupOf, type Labels, type Resource, timestamp, uidOf } from '../../resources/meta.ts';
-import { namespaceKind } from '../../resources/namespace.ts';
+import { groupOf, type Labels, type Resource, uidOf } from '../../resources/meta.ts';
 import {
   clusterDeploymentKind,
   clusterLabelsOf,
@@ -17,7 +16,9 @@ import { spaceKind } from '../../resources/space.ts';
 import { templateChainKind } from '../../resources/template-chain.ts';
 import type { Stored } from '../../store/resources.ts';
 import { noteSpaceWritten } from '../arrival.ts';
+import { withdrawBundle } from '../bundles.ts';
 import { applyTask, type Fleet, hint } from '../fleet.ts';
+import type { Chore, GroupView } from '../group-view.ts';
 import { inputsOf, type StoredCatalog, writeBundle } from './bundles.ts';
 import { brakeOn, groupsTouched, isWantedIn } from './owner-status.ts';
 import { referenceKey } from './pin.ts';
@@ -70,40 +71,29 @@ async function settle(
     (bundle || wanted) &&
     bundle?.resource.internal?.inputs !== inputsOf(own.resource, catalog);
   if (stale) bundle = await writeBundle(fleet, own, bundle, catalog);
-  if (!bundle || wanted || bundle.resource.metadata.deletionTimestamp) return Boolean(stale);
-  await fleet.store.resources.markDeleting(bundle, timestamp(Date.now()), {
-    queue: 'plan',
-    key: group,
-  });
-  return true;
+  return (!wanted && (await withdrawBundle(fleet, group, bundle))) || Boolean(stale);
 }
 
-/** Brings a group's bundles in line with their owners, and with all that those refer to. */
-export async function composeGroup(fleet: Fleet, group: string): Promise<undefined> {
+/** Also returns what it read whose due marks are to be cleared, once the chores are done. */
+export async function serviceChores(
+  fleet: Fleet,
+  { group, namespace, secrets, bundles }: GroupView,
+): Promise<{ chores: Chore[]; inputs: Stored<Resource>[] }> {
   const { resources, leases } = fleet.store;
   const scope = { namespace: group };
-  const [namespace, repositories, templates, chains, secrets, configMaps, bundles] =
+  const [repositories, templates, chains, configMaps, deployments, fleetServices] =
     await Promise.all([
-      resources.get(namespaceKind, undefined, group),
       resources.list(helmRepositoryKind, scope),
       resources.list(serviceTemplateKind, scope),
       resources.list(templateChainKind, scope),
-      resources.list(secretKind, scope),
       resources.list(configMapKind, scope),
-      resources.list(bundleKind, scope),
+      resources.list(clusterDeploymentKind, scope),
+      resources.list(multiClusterServiceKind),
     ]);
-  const [deployments, fleetServices] = await Promise.all([
-    resources.list(clusterDeploymentKind, scope),
-    resources.list(multiClusterServiceKind),
-  ]);
 
-  const lookupInputs: Stored<Resource>[] = [
-    ...(namespace ? [namespace] : []),
-    ...repositories,
-    ...templates,
-    ...secrets,
-  ];
-  if (lookupInputs.some(({ due }) => due)) {
+  if (
+    [namespace, ...repositories, ...templates, ...secrets.values()].some((stored) => stored?.due)
+  ) {
     const names = [
       ...repositories.map(nameOf),
       ...templates.map(({ resource }) => resource.spec.helm.chartSpec.sourceRef.name),
@@ -114,7 +104,7 @@ export async function composeGroup(fleet: Fleet, group: string): Promise<undefin
   }
 
   const storedValues = new Map(
-    [...secrets, ...configMaps].map((stored) => [
+    [...secrets.values(), ...configMaps].map((stored) => [
       referenceKey({ kind: stored.resource.kind, name: nameOf(stored) }),
       stored,
     ]),
@@ -126,35 +116,30 @@ export async function composeGroup(fleet: Fleet, group: string): Promise<undefin
     values: new Map([...storedValues].map(([key, { resource }]) => [key, resource])),
     storedValues,
   };
-  const bundleOf = new Map(bundles.map((stored) => [nameOf(stored), stored]));
   const ownerOf = new Map(
     [...deployments, ...fleetServices].map((stored) => [
       bundleName({ kind: stored.resource.kind, name: nameOf(stored) }),
       stored,
     ]),
   );
-  const concerned = [...ownerOf]
-    .filter(([, { resource }]) => groupsTouched(resource).includes(group))
-    .map(([name]) => name);
-
-  // Every one is tried, so that one whose revision cannot be read holds up no other.
-  const limit = pLimit(8);
-  const results = await Promise.allSettled(
-    [...new Set([...concerned, ...bundleOf.keys()])].map((name) =>
-      limit(async () => {
-        const owner = ownerOf.get(name);
-        const wrote = await settle(fleet, catalog, owner, bundleOf.get(name));
-        if (owner && (wrote || owner.due))
-          await reportTo(fleet, { ...owner.resource.metadata, kind: owner.resource.kind });
-        return wrote;
-      }),
-    ),
-  );
-  if (results.some((result) => result.status === 'rejected' || result.value))
-    await hint(fleet, { queue: 'plan', key: group });
-  for (const result of results) if (result.status === 'rejected') throw result.reason;
-  await limit.map(
-    [...lookupInputs, ...chains, ...configMaps].filter(({ due }) => due),
-    (stored) => resources.clearDue(stored),
-  );
+  const names = new Set([
+    ...[...ownerOf]
+      .filter(([, { resource }]) => groupsTouched(resource).includes(group))
+      .map(([name]) => name),
+    ...[...bundles].filter(([, { resource }]) => resource.spec.services).map(([name]) => name),
+  ]);
+  const choreFor =
+    (name: string): Chore =>
+    async () => {
+      const owner = ownerOf.get(name);
+      const wrote = await settle(fleet, catalog, owner, bundles.get(name));
+      if (wrote) await hint(fleet, { queue: 'plan', key: group });
+      if (owner && (wrote || owner.due))
+        await reportTo(fleet, { ...owner.resource.metadata, kind: owner.resource.kind });
+      return undefined;
+    };
+  return {
+    chores: [...names].map(choreFor),
+    inputs: [...repositories, ...templates, ...chains, ...configMaps],
+  };
 }

@@ -32,6 +32,7 @@ import {
 } from '../../resources/service-template.ts';
 import type { Stored } from '../../store/resources.ts';
 import { type Fleet, hint, resolveTask } from '../fleet.ts';
+import { dataOf } from '../group-view.ts';
 
 const DEFAULT_INTERVAL = '10m';
 
@@ -99,7 +100,7 @@ async function readSetting(
 }
 
 async function open(
-  { store }: Fleet,
+  fleet: Fleet,
   { network, ecr }: ChartReach,
   { group, name, repository, secrets, allowedInEcr }: Setting,
 ): Promise<Repository> {
@@ -115,7 +116,7 @@ async function open(
         'InvalidCredentials',
         `group "${group}" has no Secret "${reference.name}"`,
       );
-    const data = Object.entries(valueAt(await store.resources.whole(stored), 'data') ?? {});
+    const data = Object.entries(await dataOf(fleet, stored));
     // A value that was made with `echo` ends in a line break, which no password does.
     return Object.fromEntries(
       data.map(([key, value]) => [

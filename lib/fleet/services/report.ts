@@ -1,8 +1,9 @@
 import type { Bundle, OwnerRef } from '../../resources/bundle.ts';
 import { sameJson } from '../../resources/json.ts';
-import { DEFAULT_GROUP, uidOf } from '../../resources/meta.ts';
+import { DEFAULT_GROUP } from '../../resources/meta.ts';
 import { ownerKinds, type ServiceOwner } from '../../resources/service-owner.ts';
 import type { Stored } from '../../store/resources.ts';
+import { removeOwner } from '../bundles.ts';
 import { type Fleet, resolveTask } from '../fleet.ts';
 import { bundlesOf } from './bundles.ts';
 import { brakeOn, groupsBehind, groupsTouched, ownerStatus } from './owner-status.ts';
@@ -14,16 +15,13 @@ export async function readBundles(fleet: Fleet, owner: ServiceOwner): Promise<Ma
 
 /** False if it lost a race. The owner stays due until its bundles have taken the change up, or have gone. */
 async function record(fleet: Fleet, stored: Stored<ServiceOwner>): Promise<boolean> {
-  const { resources, leases } = fleet.store;
+  const { resources } = fleet.store;
   const { resource: owner } = stored;
   const { deletionTimestamp, namespace = DEFAULT_GROUP } = owner.metadata;
   const bundles = await readBundles(fleet, owner);
   const brake = brakeOn(owner);
   if (deletionTimestamp && brake === 'Released' && bundles.size === 0) {
-    if (!(await resources.remove(stored))) return false;
-    // The planner purges what is stored under any UID that it is given and does not know.
-    await leases.request({ queue: 'plan', key: namespace }, [uidOf(owner)]);
-    return true;
+    return removeOwner(fleet, stored, namespace);
   }
   const status = ownerStatus(owner, bundles, Date.now());
   const due =

@@ -1,12 +1,11 @@
-import pLimit from 'p-limit';
 import { type Revision, readRecord } from '../../helm/history.ts';
 import { objectsOf, releaseOwner } from '../../helm/objects.ts';
 import { applyAll } from '../../kube/apply-all.ts';
-import { addressOf, type Cluster } from '../../kube/cluster.ts';
+import type { Cluster } from '../../kube/cluster.ts';
 import { appliedAs, survey } from '../../kube/drift.ts';
 import { reportDrift } from '../../kube/drift-report.ts';
-import { type Failure, waiting } from '../../kube/failure.ts';
-import { takesTimeToBeReady, whyNotReady } from '../../kube/health.ts';
+import type { Failure } from '../../kube/failure.ts';
+import { unreadyWorkloads } from '../../kube/health.ts';
 import { type Entry, type Kept, widen } from '../../kube/inventory.ts';
 import type { Owner } from '../../kube/owner.ts';
 import { prune } from '../../kube/prune.ts';
@@ -106,16 +105,13 @@ export async function watchObjects(
   return firstFailure(objects);
 }
 
-/** One look, and no waiting: the job comes back. */
 export async function unreadyWorkload(
   cluster: Cluster,
   objects: Entry[],
 ): Promise<Failure | undefined> {
-  const awaited = objects.filter((object) => !object.dropped && takesTimeToBeReady(object));
-  const reasons = await pLimit(8).map(awaited, async (object) => {
-    const live = object.applied && (await cluster.read(addressOf(object.applied.resource, object)));
-    const why = live ? whyNotReady(live) : 'it does not exist';
-    return why && waiting('NotReady', `waiting for ${displayName(object)}: ${why}`);
-  });
-  return reasons.find((reason) => typeof reason === 'object');
+  const [[object, failure] = []] = await unreadyWorkloads(cluster, objects);
+  return (
+    object &&
+    failure && { ...failure, message: `waiting for ${displayName(object)}: ${failure.message}` }
+  );
 }

@@ -1,0 +1,197 @@
+import { fitsAMessage } from '../../federation/message.ts';
+import type { Topic } from '../../federation/topic.ts';
+import type { Fault } from '../../resources/bundle.ts';
+import { federationKind, type Publisher } from '../../resources/federation.ts';
+import { sameJson } from '../../resources/json.ts';
+import { clip, limits } from '../../resources/limits.ts';
+import { readyCondition, readyOf } from '../../resources/meta.ts';
+import { currentStatus } from '../../resources/source-status.ts';
+import { unleashKind } from '../../resources/unleash.ts';
+import type { Stored } from '../../store/resources.ts';
+import { removeOwner, withdrawBundle } from '../bundles.ts';
+import { type Fleet, hint, planTask, resolveTask } from '../fleet.ts';
+import { bundleFor, type Chore, type GroupView } from '../group-view.ts';
+import { federationIntent, type Intent, narrowed } from './intent.ts';
+import { declare, originOf, type Publication, publicationKind, send } from './publication.ts';
+import { unleashIntent } from './unleash.ts';
+
+const NOT_PUBLISHING = {
+  reason: 'FederationOff',
+  message: "this installation does not publish; set the stack's federation.mode to publish or both",
+};
+const TOO_LARGE = {
+  reason: 'TooLarge',
+  message: `compressed, its secret and manifests are over ${limits.instanceBytes / 1024} KB, which is all that a message carries`,
+};
+
+interface Outcome {
+  publication: Stored<Publication> | undefined;
+  fault?: Fault;
+}
+
+function withdraw(
+  fleet: Fleet,
+  origin: string,
+  last: Stored<Publication> | undefined,
+): Promise<Stored<Publication>> | typeof last {
+  return last?.resource.spec.inputs ? declare(fleet, origin, last, {}) : last;
+}
+
+async function follow(
+  fleet: Fleet,
+  origin: string,
+  last: Stored<Publication> | undefined,
+  intent: Intent,
+): Promise<Outcome> {
+  const { enabled, offer, url } = intent;
+  let { fault } = intent;
+  if (!enabled) return { publication: await withdraw(fleet, origin, last), fault };
+  if (offer) {
+    const { inputs, token } = offer;
+    if (last?.resource.spec.inputs === inputs) return { publication: last, fault };
+    const instance = await offer.instance();
+    if (fitsAMessage({ instance }))
+      return {
+        publication: await declare(fleet, origin, last, { inputs, token, url, instance }),
+        fault,
+      };
+    fault = TOO_LARGE;
+  }
+  const less = last && (await narrowed(fleet, last, intent));
+  return { publication: less ? await declare(fleet, origin, last, less) : last, fault };
+}
+
+/** A write that loses here lost to an edit, which has marked the object due again. */
+async function record(
+  fleet: Fleet,
+  stored: Stored<Publisher>,
+  { publication, fault }: Outcome,
+  url: string | undefined,
+): Promise<void> {
+  const { metadata, status: before } = stored.resource;
+  const { generation: observedGeneration = 1, deletionTimestamp } = metadata;
+  const { inputs, version, url: published = url } = publication?.resource.spec ?? {};
+  const { reason, message } = fault ?? {
+    reason: inputs ? 'Published' : 'NotPublished',
+    message: '',
+  };
+  const status = {
+    observedGeneration,
+    url: published,
+    version,
+    conditions: [
+      readyCondition(
+        !fault,
+        { reason, message: clip(message), observedGeneration },
+        before?.conditions,
+        Date.now(),
+      ),
+    ],
+  };
+  const due = deletionTimestamp ? resolveTask(stored.resource) : false;
+  if (stored.due === Boolean(due) && sameJson(status, before)) return;
+  if (
+    (await fleet.store.resources.setStatus(stored, status, { due })) &&
+    version !== before?.version
+  ) {
+    await fleet.store.resources.announce(stored.resource, {
+      type: 'Normal',
+      reason: inputs ? 'Published' : 'Withdrawn',
+      message: `version ${version}`,
+    });
+  }
+}
+
+/** The tombstone goes out before the server goes down. */
+async function leave(
+  fleet: Fleet,
+  topic: Topic | undefined,
+  view: GroupView,
+  stored: Stored<Publisher>,
+  last: Stored<Publication> | undefined,
+): Promise<number | undefined> {
+  const publication = await withdraw(fleet, originOf(stored.resource), last);
+  const wakeAt = topic && publication && (await send(fleet, topic, publication));
+  const server = bundleFor(view, stored.resource);
+  if (!server) {
+    await removeOwner(fleet, stored, view.group);
+    return wakeAt;
+  }
+  if (await withdrawBundle(fleet, view.group, server)) await hint(fleet, planTask(stored.resource));
+  await record(
+    fleet,
+    stored,
+    {
+      publication,
+      fault: {
+        reason: 'Deleting',
+        message: readyOf(currentStatus(server.resource))?.message ?? '',
+      },
+    },
+    undefined,
+  );
+  return wakeAt;
+}
+
+async function publish(
+  fleet: Fleet,
+  topic: Topic | undefined,
+  stored: Stored<Publisher>,
+  last: Stored<Publication> | undefined,
+  intent: Intent,
+): Promise<number | undefined> {
+  const outcome =
+    topic || !intent.enabled
+      ? await follow(fleet, originOf(stored.resource), last, intent)
+      : { publication: last, fault: intent.fault ?? NOT_PUBLISHING };
+  const { publication } = outcome;
+  const wakeAt = topic && publication && (await send(fleet, topic, publication));
+  await record(fleet, stored, outcome, intent.url);
+  // What has been published decides which tokens a server must accept.
+  return sameJson(publication?.resource.spec.token, last?.resource.spec.token)
+    ? wakeAt
+    : Date.now();
+}
+
+export async function publisherChores(
+  fleet: Fleet,
+  topic: Topic | undefined,
+  view: GroupView,
+): Promise<Chore[]> {
+  const { resources } = fleet.store;
+  const scope = { namespace: view.group };
+  const [unleashes, federations, publications] = await Promise.all([
+    resources.list(unleashKind, scope),
+    resources.list(federationKind, scope),
+    resources.list(publicationKind, scope),
+  ]);
+  const unowned = new Map(publications.map((stored) => [stored.resource.spec.origin, stored]));
+
+  const choreFor = (
+    stored: Stored<Publisher>,
+    intentOf: (last: Publication | undefined) => Intent | Promise<Intent>,
+  ): Chore => {
+    const last = unowned.get(originOf(stored.resource));
+    unowned.delete(originOf(stored.resource));
+    return async () =>
+      stored.resource.metadata.deletionTimestamp
+        ? leave(fleet, topic, view, stored, last)
+        : publish(fleet, topic, stored, last, await intentOf(last?.resource));
+  };
+  const owned = [
+    ...unleashes.map((stored) =>
+      choreFor(stored, (last) => unleashIntent(fleet, view, stored, last)),
+    ),
+    ...federations.map((stored) => choreFor(stored, () => federationIntent(fleet, view, stored))),
+  ];
+  return [
+    ...owned,
+    ...(topic
+      ? [...unowned.values()].map(
+          (tombstone): Chore =>
+            () =>
+              send(fleet, topic, tombstone),
+        )
+      : []),
+  ];
+}

@@ -1,0 +1,13 @@
+import type { SourceResource } from '../resources/bundle.ts';
+import { uidOf } from '../resources/meta.ts';
+import { type Fleet, resolveTask } from './fleet.ts';
+import { reportTo } from './services/report.ts';
+
+/** Passes a change of a bundle's status on. Beside services, owners act on it, which is for `resolve`. */
+export async function tellOwner(fleet: Fleet, source: SourceResource): Promise<void> {
+  const { owner, services, received } = source.spec;
+  if (!owner || received) return;
+  await (services
+    ? reportTo(fleet, owner)
+    : fleet.store.leases.request(resolveTask(source), [uidOf(source)]));
+}
