@@ -1,4 +1,4 @@
-import { Arn, ArnFormat, RemovalPolicy, Token } from 'aws-cdk-lib';
+import { Arn, ArnFormat, Aws, RemovalPolicy, Token } from 'aws-cdk-lib';
 import {
   AccountPrincipal,
   AnyPrincipal,
@@ -168,27 +168,33 @@ export class Federation extends Construct {
     );
 
     const { region } = Arn.split(topicArn, ArnFormat.NO_RESOURCE_NAME);
+    const redrivePolicy = { deadLetterTargetArn: deadLetters.queueArn };
     const subscription = new CfnSubscription(this, 'Subscription', {
       topicArn,
       region,
       protocol: 'sqs',
       endpoint: queue.queueArn,
       rawMessageDelivery: true,
+      redrivePolicy,
     });
-    // From a region that has to be opted in to, SNS delivers under that region's name.
-    const principals = [
-      'sns.amazonaws.com',
-      ...(Token.isUnresolved(region) ? [] : [`sns.${region}.amazonaws.com`]),
-    ].map((name) => ServicePrincipal.fromStaticServicePrincipleName(name));
-    const { policyDependable } = queue.addToResourcePolicy(
-      new PolicyStatement({
-        principals,
-        actions: ['sqs:SendMessage'],
-        resources: [queue.queueArn],
-        conditions: { ArnEquals: { 'aws:SourceArn': topicArn } },
-      }),
+    // To or from a region that has to be opted in to, SNS delivers under that region's name.
+    const regional = this.wiring.publishes
+      ? []
+      : [region, Aws.REGION].map((name) => `sns.${name}.amazonaws.com`);
+    const principals = ['sns.amazonaws.com', ...regional].map((name) =>
+      ServicePrincipal.fromStaticServicePrincipleName(name),
     );
-    if (policyDependable) subscription.node.addDependency(policyDependable);
+    for (const target of [queue, deadLetters]) {
+      const { policyDependable } = target.addToResourcePolicy(
+        new PolicyStatement({
+          principals,
+          actions: ['sqs:SendMessage'],
+          resources: [target.queueArn],
+          conditions: { ArnEquals: { 'aws:SourceArn': topicArn } },
+        }),
+      );
+      if (policyDependable) subscription.node.addDependency(policyDependable);
+    }
   }
 
   /** Not the registry's key, which no other account should have any use of. */

@@ -15,7 +15,9 @@ const envelope = z.object({
   version: z.int().positive(),
   sealed: z.base64(),
 });
-const contents = z.object({ instance: instance.optional() });
+const contents = z
+  .object({ instance: instance.optional() })
+  .refine(({ instance: shared }) => copiesFit({ instance: shared }));
 
 /** No number of retries will make anything of this message. */
 export class Garbage extends Error {
@@ -31,8 +33,17 @@ function packed({ instance: shared }: Pick<Announcement, 'instance'>): Buffer {
   return gzipSync(JSON.stringify({ instance: shared }));
 }
 
+function copiesFit({ instance: shared }: Pick<Announcement, 'instance'>): boolean {
+  return (
+    !shared ||
+    JSON.stringify([shared.secret, shared.manifests]).length * shared.namespaces.length <=
+      limits.copiesBytes
+  );
+}
+
 export function fitsAMessage(announcement: Pick<Announcement, 'instance'>): boolean {
   return (
+    copiesFit(announcement) &&
     packed(announcement).length <= limits.instanceBytes &&
     Buffer.byteLength(JSON.stringify(announcement)) <= UNPACKED_BYTES
   );

@@ -2,7 +2,7 @@ import type { SecretData, SecretsManager } from '../clouds/secrets-manager.ts';
 import { type Bundle, type Fault, type ObjectsContent, objectsIn } from '../resources/bundle.ts';
 import { durationMs } from '../resources/duration.ts';
 import { sameJson, valueAt } from '../resources/json.ts';
-import { clip } from '../resources/limits.ts';
+import { clip, limits, megabytes } from '../resources/limits.ts';
 import { readyCondition, readyOf } from '../resources/meta.ts';
 import {
   mayRead,
@@ -88,6 +88,23 @@ async function readSource(
   };
 }
 
+function unlessTooLarge(
+  { spec }: SharedSecret,
+  read: Values | { fault: Fault },
+): Values | { fault: Fault } {
+  if (
+    'fault' in read ||
+    JSON.stringify(read.data).length * spec.namespaces.length <= limits.copiesBytes
+  )
+    return read;
+  return {
+    fault: {
+      reason: 'TooLarge',
+      message: `its copies would take over ${megabytes(limits.copiesBytes)} on each space; split the namespaces between several SharedSecrets`,
+    },
+  };
+}
+
 function nextCheckAt(
   { spec: { source } }: SharedSecret,
   { checkedAt = 0, fault }: SecretCheck,
@@ -99,19 +116,24 @@ function nextCheckAt(
   return checkedAt + (fault ? tickMs : periodMs);
 }
 
-/** While the source cannot be read, the last values from it stand. */
+/** Through an outage the last values stand. Those that were deleted or forbidden spread no further. */
 async function pin(
   fleet: Fleet,
   stored: Stored<SharedSecret>,
   found: Stored<Bundle> | undefined,
-  read: Values | undefined,
+  outcome: Values | { fault: Fault },
 ): Promise<Stored<Bundle> | undefined> {
+  const read = 'fault' in outcome ? undefined : outcome;
+  const passing =
+    'fault' in outcome && !['Forbidden', 'SourceNotFound'].includes(outcome.fault.reason);
   const { resource: shared } = stored;
   const last =
-    !read && found
+    passing && found
       ? (objectsIn((await fleet.store.resources.revision(found)).content) as Content).values
       : undefined;
-  const values = read ?? (sameJson(last?.source, shared.spec.source) ? last : undefined);
+  const usable =
+    last && sameJson(last.source, shared.spec.source) && unlessTooLarge(shared, last) === last;
+  const values = read ?? (usable ? last : undefined);
   const inputs = `${versionOf(stored)} ${values?.version}`;
   if (found?.resource.internal?.inputs === inputs) return found;
   const written = await putBundle(
@@ -175,8 +197,8 @@ async function settle(
     check?.inputs !== inputs ||
     (nextCheckAt(shared, check, fleet.timing.tickMs) ?? Number.POSITIVE_INFINITY) <= Date.now()
   ) {
-    const read = await readSource(fleet, manager, view, shared);
-    bundle = await pin(fleet, stored, bundle, 'fault' in read ? undefined : read);
+    const read = unlessTooLarge(shared, await readSource(fleet, manager, view, shared));
+    bundle = await pin(fleet, stored, bundle, read);
     check = { inputs, checkedAt: Date.now(), fault: 'fault' in read ? read.fault : undefined };
   }
   if (deletionTimestamp && (await withdrawBundle(fleet, view.group, bundle)))

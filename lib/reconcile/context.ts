@@ -45,7 +45,8 @@ export function prunePlan(context: PassContext, source: Source, owner: Owner): P
   const { watcher, desires, timing } = context;
   return {
     owner,
-    claims: () => watcher.claims(desires),
+    // A secret is withdrawn even if another source wants its name, which then makes its own.
+    claims: async () => (source.byNamespace ? [] : watcher.claims(desires)),
     leftovers: () => watcher.leftovers(source),
     untilGone: source.goal === 'Delete',
     finalizerGraceMs: 2 * timing.tickMs,

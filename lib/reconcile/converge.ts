@@ -27,11 +27,11 @@ export async function converge(
     for (const [entry, failure] of await unreadyWorkloads(cluster, inventory))
       entry.failure ??= failure;
   }
-  const spared = new Set(
-    inventory
-      .filter(({ dropped, failure }) => failure && !dropped)
-      .map(({ namespace }) => namespace),
-  );
+  const unapplied = [
+    ...inventory.filter(({ dropped, failure }) => failure && !dropped),
+    ...wanted.filter(({ held }) => held).map(({ ref }) => ref),
+  ];
+  const spared = new Set(unapplied.map(({ namespace }) => namespace));
   if ((spared.size > 0 && !byNamespace) || !inventory.some(({ dropped }) => dropped)) return report;
 
   await letEditsSettle(context, source);

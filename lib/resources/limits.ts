@@ -17,6 +17,8 @@ export const limits = {
   namespacesPerSource: 200,
   clustersPerInstance: 500,
   manifestsPerInstance: 20,
+  /** Of a shared secret or a federated instance, in all its namespaces together. */
+  copiesBytes: 16 * MB,
   /** Compressed. With its seal and in base64, it has to fit SNS's 256 KB. */
   instanceBytes: 180 * KB,
   groupsPerSource: 100,

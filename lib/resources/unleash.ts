@@ -8,6 +8,7 @@ import {
   publisherStatusOf,
   serviceUrl,
 } from './federation.ts';
+import { without } from './json.ts';
 import type { Kind, Review } from './kind.ts';
 import { plainName } from './meta.ts';
 
@@ -39,7 +40,9 @@ const spec = z.strictObject({
         .meta({ 'x-kubernetes-preserve-unknown-fields': true }),
     )
     .optional()
-    .describe('More environment for the server.'),
+    .describe(
+      'More environment for the server. Viewers can read it, so use `valueFrom` for secrets.',
+    ),
   existingServer: z
     .strictObject({
       tokenSecretRef: z
@@ -135,7 +138,7 @@ export const unleashKind: Kind<Unleash> = {
   },
   columns: publisherColumns,
   // Its revisions share a sealed salt, which the tokens are derived from.
-  outline: (content) => content,
+  outline: (content) => ({ spec: without(content.spec as object, 'extraEnvVars') }),
   review,
   status: publisherStatusOf,
 };

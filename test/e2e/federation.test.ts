@@ -22,7 +22,7 @@ import { clientsOf } from '../support/store.ts';
 
 // Two installations, each with its own registry. All that they share is the topic and its key.
 
-const publisher = useFleet({ spaces: [], federation: {} });
+const publisher = useFleet({ spaces: [], federation: {}, faults: true });
 const subscriber = new TestFleet();
 /** Every message that was published, and every call that either installation made to AWS. */
 const [published, calls] = [[], []];
@@ -115,8 +115,10 @@ describe.concurrent('an Unleash', () => {
       status: 'False',
       message: expect.stringMatching(`Secret/default/${group}-database: .*key url`),
     });
-    await publisher.apply(secret(`${group}-database`, { url: 'postgres://db/unleash' }));
     await publisher.patch(resource, { spec: { customImage: 'unleash:broken' } });
+    await publisher.becomes(resource, { status: 'False' });
+    await publisher.apply(secret(`${group}-database`, { url: 'postgres://db/unleash' }));
+
     await publisher.becomes(resource, {
       message: expect.stringMatching('0 of 1 Pods are available'),
     });
@@ -156,7 +158,17 @@ describe.concurrent('an Unleash', () => {
       [first, expect.any(String)],
       first,
     ]);
-    await publisher.patch(resource, { spec: { customImage: null } });
+    {
+      // Nor while the new one cannot be sent.
+      let refusals = 0;
+      using _down = publisher.intercept((service, { body }) => {
+        if (service === 'sns' && body.includes(group) && ++refusals)
+          throw new AwsError(403, 'AuthorizationError', 'denied');
+      });
+      await publisher.patch(resource, { spec: { customImage: null } });
+      await eventually(() => expect(refusals).toBeGreaterThan(2));
+      expect(await accepted()).toContain(first);
+    }
     await publisher.becomes(resource, { status: 'True' });
     const [second, ...others] = await accepted();
     expect([second === first, others]).toEqual([false, []]);

@@ -48,9 +48,12 @@ describe.concurrent('a SharedSecret', () => {
     await fleet.settle(source([name, 'never']), { reason: 'SourceNotFound' });
     await holds('one', 'default', `${name}-login`, undefined);
     await holds('two', name, `${name}-login`, undefined);
-    await fleet.settle(source([name], { source: { secretRef: { name: 'typo' } } }), {
-      reason: 'SourceNotFound',
-    });
+    await fleet.settle(
+      source([name], { source: { secretRef: { name: 'typo' } }, target: { name: 'renamed' } }),
+      {
+        reason: 'SourceNotFound',
+      },
+    );
     await fleet.taps.one.laterChecks(2);
     await holds('one', name, `${name}-login`, { password: 'second' });
 
@@ -120,6 +123,19 @@ describe.concurrent('a SharedSecret', () => {
     ].join();
     expect(spellingsOf(planted).filter((spelling) => everything.includes(spelling))).toEqual([]);
     await fleet.api('DELETE', pathOf(source()));
+  });
+
+  it('withdraws its copy even though another wants the name', async () => {
+    const [a, b] = [unique('old'), unique('new')];
+    const source = (name) =>
+      sharedSecret(name, { secretRef: { name } }, ['default'], { target: { name: a } });
+    for (const name of [a, b]) await fleet.apply(secret(name, { from: name }));
+    await fleet.settle(source(a));
+    await fleet.settle(source(b), { reason: 'Rejected' });
+
+    await fleet.api('DELETE', pathOf(source(a)));
+
+    await holds('one', 'default', a, { from: b });
   });
 
   it('shares no object with a distribution of the same name, and can orphan its copies', async () => {

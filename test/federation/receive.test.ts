@@ -30,7 +30,7 @@ const scenario = fc
     return fc.record({
       history: fc.constant(history),
       order,
-      between: fc.infiniteStream(fc.constantFrom('overlap', 'wait', 'plan')),
+      between: fc.array(fc.constantFrom('overlap', 'wait', 'plan'), { minLength: 10 }),
     });
   });
 
@@ -79,9 +79,9 @@ it('ends in the last state, however messages are shuffled, repeated and overlapp
       history.map((shared, index) => message(inbox.sealer, index + 1, shared)),
     );
     const running = [];
-    for (const index of order) {
+    for (const [turn, index] of order.entries()) {
       running.push(receive(fleet, inbox, bodies[index]));
-      const next = between.next().value;
+      const next = between[turn];
       if (next === 'plan') running.push(planGroup(fleet, group, () => true));
       if (next !== 'overlap') await Promise.all(running);
     }

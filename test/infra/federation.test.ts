@@ -83,13 +83,14 @@ it('gives a subscriber in another region its own queue, which only that topic ma
   expect(all('SNS::Subscription')).toMatchObject([
     { TopicArn: TOPIC, Region: 'af-south-1', Protocol: 'sqs', RawMessageDelivery: true },
   ]);
-  expect(allowed('SQS::QueuePolicy')).toMatchObject([
-    {
-      Action: 'sqs:SendMessage',
-      Principal: { Service: ['sns.amazonaws.com', 'sns.af-south-1.amazonaws.com'] },
-      Condition: { ArnEquals: { 'aws:SourceArn': TOPIC } },
+  const fromTopic = {
+    Action: 'sqs:SendMessage',
+    Principal: {
+      Service: expect.arrayContaining(['sns.amazonaws.com', 'sns.af-south-1.amazonaws.com']),
     },
-  ]);
+    Condition: { ArnEquals: { 'aws:SourceArn': TOPIC } },
+  };
+  expect(allowed('SQS::QueuePolicy')).toMatchObject([fromTopic, fromTopic]);
   expect(
     allowed('IAM::Policy').filter(({ Resource }) => Resource === KEY || Resource === TOPIC),
   ).toEqual([{ Effect: 'Allow', Action: 'kms:Decrypt', Resource: KEY, Condition: ONLY_MESSAGES }]);

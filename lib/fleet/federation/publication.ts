@@ -2,13 +2,14 @@ import { randomUUID } from 'node:crypto';
 import type { Instance } from '../../federation/instance.ts';
 import type { Topic } from '../../federation/topic.ts';
 import { Superseded } from '../../reconcile/state.ts';
+import { sameJson } from '../../resources/json.ts';
 import type { StoredKind } from '../../resources/kind.ts';
 import { type Resource, uidOf } from '../../resources/meta.ts';
 import type { Stored } from '../../store/resources.ts';
 import type { Fleet } from '../fleet.ts';
 
 /** For subscribers that are new, or that were down for longer than their queue remembers. */
-const REPUBLISH_TICKS = 10;
+export const REPUBLISH_TICKS = 10;
 
 /** What was last said of an Unleash or a Federation. It outlives its owner, as a tombstone, and is never served. */
 export interface Publication extends Resource {
@@ -21,7 +22,8 @@ export interface Publication extends Resource {
     /** The number of the Unleash token in it, and whose that is. */
     token?: { number: number; of: string };
   };
-  status?: { version: number; sentAt: number };
+  /** What was last sent, which may be an earlier version. */
+  status?: { version: number; sentAt: number; token?: Publication['spec']['token'] };
 }
 
 export const publicationKind: StoredKind<Publication> = {
@@ -55,6 +57,7 @@ export async function declare(
     metadata,
     spec: { ...facts, origin, version: versionAfter(previous) },
     instance,
+    status: previous?.resource.status,
   };
   const stored = await store.resources.create(publicationKind, publication, {
     replacing: previous,
@@ -69,11 +72,13 @@ export async function declare(
 /** Sends it if it is new, or has not been sent lately. Returns when it is next due. */
 export async function send(
   { store, timing }: Fleet,
-  topic: Topic,
+  topic: Topic | undefined,
   stored: Stored<Publication>,
 ): Promise<number> {
   const { spec, status } = stored.resource;
   const periodMs = REPUBLISH_TICKS * timing.tickMs;
+  // Publishing may be switched on again, and nothing else would say so.
+  if (!topic) return Date.now() + periodMs;
   if (status?.version === spec.version && Date.now() < status.sentAt + periodMs)
     return status.sentAt + periodMs;
   const instance = spec.inputs
@@ -81,6 +86,7 @@ export async function send(
     : undefined;
   await topic.publish({ origin: spec.origin, version: spec.version, instance });
   const sentAt = Date.now();
-  await store.resources.setStatus(stored, { version: spec.version, sentAt });
-  return sentAt + periodMs;
+  await store.resources.setStatus(stored, { version: spec.version, sentAt, token: spec.token });
+  // What has been sent decides which tokens a server must accept, so that is looked at again.
+  return sameJson(spec.token, status?.token) ? sentAt + periodMs : sentAt;
 }

@@ -3,7 +3,7 @@ import type { Topic } from '../../federation/topic.ts';
 import type { Fault } from '../../resources/bundle.ts';
 import { federationKind, type Publisher } from '../../resources/federation.ts';
 import { sameJson } from '../../resources/json.ts';
-import { clip, limits } from '../../resources/limits.ts';
+import { clip, limits, megabytes } from '../../resources/limits.ts';
 import { readyCondition, readyOf } from '../../resources/meta.ts';
 import { currentStatus } from '../../resources/source-status.ts';
 import { unleashKind } from '../../resources/unleash.ts';
@@ -12,7 +12,14 @@ import { removeOwner, withdrawBundle } from '../bundles.ts';
 import { type Fleet, hint, planTask, resolveTask } from '../fleet.ts';
 import { bundleFor, type Chore, type GroupView } from '../group-view.ts';
 import { federationIntent, type Intent, narrowed } from './intent.ts';
-import { declare, originOf, type Publication, publicationKind, send } from './publication.ts';
+import {
+  declare,
+  originOf,
+  type Publication,
+  publicationKind,
+  REPUBLISH_TICKS,
+  send,
+} from './publication.ts';
 import { unleashIntent } from './unleash.ts';
 
 const NOT_PUBLISHING = {
@@ -21,7 +28,7 @@ const NOT_PUBLISHING = {
 };
 const TOO_LARGE = {
   reason: 'TooLarge',
-  message: `compressed, its secret and manifests are over ${limits.instanceBytes / 1024} KB, which is all that a message carries`,
+  message: `compressed, its secret and manifests are over ${limits.instanceBytes / 1024} KB, which is all that a message carries; or over ${megabytes(limits.copiesBytes)} for all namespaces together`,
 };
 
 interface Outcome {
@@ -111,7 +118,7 @@ async function leave(
   last: Stored<Publication> | undefined,
 ): Promise<number | undefined> {
   const publication = await withdraw(fleet, originOf(stored.resource), last);
-  const wakeAt = topic && publication && (await send(fleet, topic, publication));
+  const wakeAt = publication && (await send(fleet, topic, publication));
   const server = bundleFor(view, stored.resource);
   if (!server) {
     await removeOwner(fleet, stored, view.group);
@@ -145,12 +152,11 @@ async function publish(
       ? await follow(fleet, originOf(stored.resource), last, intent)
       : { publication: last, fault: intent.fault ?? NOT_PUBLISHING };
   const { publication } = outcome;
-  const wakeAt = topic && publication && (await send(fleet, topic, publication));
+  const wakeAt = publication && (await send(fleet, topic, publication));
   await record(fleet, stored, outcome, intent.url);
-  // What has been published decides which tokens a server must accept.
-  return sameJson(publication?.resource.spec.token, last?.resource.spec.token)
-    ? wakeAt
-    : Date.now();
+  return outcome.fault === NOT_PUBLISHING
+    ? Date.now() + REPUBLISH_TICKS * fleet.timing.tickMs
+    : wakeAt;
 }
 
 export async function publisherChores(
@@ -186,12 +192,10 @@ export async function publisherChores(
   ];
   return [
     ...owned,
-    ...(topic
-      ? [...unowned.values()].map(
-          (tombstone): Chore =>
-            () =>
-              send(fleet, topic, tombstone),
-        )
-      : []),
+    ...[...unowned.values()].map(
+      (tombstone): Chore =>
+        () =>
+          send(fleet, topic, tombstone),
+    ),
   ];
 }

@@ -46,7 +46,7 @@ async function writeServer(
       awaitsWorkloads: true,
     },
     internal: { inputs },
-    objects: serverObjects(unleash, {
+    objects: serverObjects(await fleet.store.resources.whole(stored), {
       tokens,
       databaseUrl,
       checksum: digestOf([tokens, databaseUrl], salt),
@@ -107,15 +107,19 @@ export async function unleashIntent(
   const { federation, existingServer } = unleash.spec;
   const { enabled = false, clusters = [], namespaces = [] } = federation ?? {};
   const base = { enabled, url: unleashUrl(unleash), audience: { clusters, namespaces } };
+  // The numbers of this server's tokens that subscribers have, or are about to get.
+  const inUse = [last?.spec.token, last?.status?.token].flatMap((token) =>
+    token?.of === uidOf(unleash) ? token.number : [],
+  );
   if (existingServer) {
-    if (await withdrawBundle(fleet, view.group, bundleFor(view, unleash)))
+    if (inUse.length === 0 && (await withdrawBundle(fleet, view.group, bundleFor(view, unleash))))
       await hint(fleet, planTask(unleash));
     return { ...base, ...existingToken(fleet, view, stored, existingServer.tokenSecretRef) };
   }
 
   // A token is published only once the server accepts it, and the server drops none that is still published.
   const { current, oldest } = tokenRange(unleash);
-  const published = last?.spec.token?.of === uidOf(unleash) ? last.spec.token.number : current;
+  const published = Math.min(current, ...inUse);
   const server = await writeServer(fleet, view, stored, Math.min(oldest, published));
   const fault = serverFault(server?.resource, view.group);
   if (fault) return { ...base, fault };
