@@ -24,6 +24,15 @@ export function localCommand(terminal: Terminal): Command {
         .default(3)
         .conflicts('attach'),
     )
+    .addOption(
+      new Option(
+        '--connected <n>',
+        'how many more to start, which connect themselves through the operator',
+      )
+        .argParser(between(0, 10, true))
+        .default(0)
+        .conflicts('attach'),
+    )
     .option('--attach <kubeconfig>', "use this kubeconfig's local clusters, and start none")
     .option(
       '--contexts <names>',

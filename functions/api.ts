@@ -1,3 +1,4 @@
+import { readFileSync } from 'node:fs';
 import { InvokeCommand, LambdaClient } from '@aws-sdk/client-lambda';
 import type { APIGatewayProxyEventV2 } from 'aws-lambda';
 import { Authenticator } from '../lib/api/authenticate.ts';
@@ -24,9 +25,21 @@ const inspector = new Inspector(async (question) => {
   return JSON.parse(text);
 });
 
+let digest: string | undefined;
+const program = {
+  // It is bundled beside this function.
+  text: (): string => readFileSync(new URL('agent.mjs', import.meta.url), 'utf8'),
+  async digest(): Promise<string> {
+    digest ??= await fleet.store.parcels.keepProgram(program.text());
+    return digest;
+  },
+};
+
 const server = new ApiServer(
   {
     fleet,
+    program,
+    driftEvery: settings.SPACEPORT_DRIFT_EVERY,
     inspector,
     principal: own.SPACEPORT_IDENTITY_ROLE,
     rates: { cpu: own.SPACEPORT_CPU_RATE, memory: own.SPACEPORT_MEMORY_RATE },

@@ -19,11 +19,13 @@ const RESERVE_MS = 240_000;
 const config = clientConfig(settings);
 const {
   SPACEPORT_CHART_NETWORKS: allowed,
+  SPACEPORT_DAPR_REPOSITORY: daprRepository,
   SPACEPORT_FEDERATION_TOPIC: topicArn,
   SPACEPORT_FEDERATION_KEY: keyArn,
 } = readResolveSettings();
 
 const reach = {
+  daprRepository,
   network: { allowed, lookup: (host: string) => lookup(host, { all: true }) },
   ecr: new Ecr((region) => new ECRClient({ ...config, region })),
   secretsManager: new SecretsManager(new SecretsManagerClient(config)),

@@ -14,10 +14,14 @@ export function bundlePath(outdir: string, name: FunctionName): string {
 export function bundleFunctions(outdir: string): void {
   buildSync({
     absWorkingDir: dirname(import.meta.dirname),
-    entryPoints: functionNames.map((name) => ({
-      in: modulePath(`functions/${name}`),
-      out: `${name}/index`,
-    })),
+    entryPoints: [
+      ...functionNames.map((name) => ({
+        in: modulePath(`functions/${name}`),
+        out: `${name}/index`,
+      })),
+      // The API hands this one out.
+      { in: modulePath('bin/agent'), out: 'api/agent' },
+    ],
     outdir,
     outExtension: { '.js': '.mjs' },
     bundle: true,

@@ -43,6 +43,11 @@ export class Registry extends Construct {
       versioned: true,
       lifecycleRules: [
         { noncurrentVersionExpiration: RECOVERY_WINDOW, expiredObjectDeleteMarker: true },
+        {
+          prefix: `${folders.parcels}/`,
+          expiration: Duration.days(1),
+          noncurrentVersionExpiration: Duration.days(1),
+        },
       ],
       removalPolicy: RemovalPolicy.RETAIN,
     });
@@ -69,10 +74,11 @@ export class Registry extends Construct {
         spec.readsDueIndex && ['Query'],
         `${tableArn}/index/${tableSchema.dueIndex.name}`,
       ],
-      ['s3', spec.revisions, this.bucket.arnForObjects(`${folders.revisions}/*`)],
-      ['s3', spec.inventories, this.bucket.arnForObjects(`${folders.inventories}/*`)],
-      ['s3', spec.reports, this.bucket.arnForObjects(`${folders.reports}/*`)],
-      ['s3', spec.charts, this.bucket.arnForObjects(`${folders.charts}/*`)],
+      ...Object.values(folders).map((folder): [string, string[] | undefined, string] => [
+        's3',
+        spec[folder],
+        this.bucket.arnForObjects(`${folder}/*`),
+      ]),
       // Readers need it too: without it, S3 reports a missing object as access denied.
       ['s3', (spec.revisions ?? spec.inventories) && ['ListBucket'], this.bucket.bucketArn],
       ['kms', spec.key, this.key.keyArn],

@@ -43,7 +43,7 @@ export interface SpaceportProps {
   /** Needed for clusters with private endpoints. The subnets must also reach AWS's APIs. */
   network?: Network;
   /** A kind that is off can be read and deleted but not written. @default all on */
-  features?: { distributions?: boolean; services?: boolean };
+  features?: { distributions?: boolean; services?: boolean; connections?: boolean };
   /** Let group admins name chart repositories at private addresses, as in the VPC. @default false */
   privateChartRepositories?: boolean;
   /** Sharing services with other installations, or between groups. @default off */
@@ -148,6 +148,7 @@ export class Spaceport extends Construct {
       queueUrls: eachOf(queueNames, (name) => queues[name].queue.queueUrl),
       features: allFeatures.filter((feature) => props.features?.[feature] !== false),
       helm: HELM_IN_LAYER,
+      daprRepository: 'https://dapr.github.io/helm-charts',
       chartNetworks: props.privateChartRepositories ? ['private'] : [],
       tickSeconds: TICK_SECONDS,
       discoverEvery: DISCOVER_EVERY,

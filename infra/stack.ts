@@ -22,7 +22,11 @@ const settings = z.strictObject({
     })
     .optional(),
   features: z
-    .strictObject({ distributions: z.boolean().optional(), services: z.boolean().optional() })
+    .strictObject({
+      distributions: z.boolean().optional(),
+      services: z.boolean().optional(),
+      connections: z.boolean().optional(),
+    })
     .optional(),
   privateChartRepositories: z.boolean().optional(),
   federation: z

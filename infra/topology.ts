@@ -28,6 +28,8 @@ export interface FunctionSpec {
   inventories?: FolderAction[];
   reports?: FolderAction[];
   charts?: FolderAction[];
+  parcels?: FolderAction[];
+  programs?: FolderAction[];
   key?: ('GenerateDataKey' | 'Decrypt')[];
 }
 
@@ -39,8 +41,12 @@ export const functions: Record<FunctionName, FunctionSpec> = {
     sendsTo: ['plan', 'apply', 'probe', 'resolve'],
     table: ['GetItem', 'BatchGetItem', 'Query', 'PutItem', 'UpdateItem', 'DeleteItem'],
     revisions: ['GetObject', 'PutObject'],
-    inventories: ['GetObject'],
-    reports: ['GetObject'],
+    // Writing these is for agents, whose passes go through the API.
+    inventories: ['GetObject', 'PutObject', 'DeleteObject'],
+    reports: ['GetObject', 'PutObject'],
+    charts: ['GetObject'],
+    parcels: ['GetObject', 'PutObject'],
+    programs: ['GetObject', 'PutObject'],
     key: ['GenerateDataKey', 'Decrypt'],
   },
   schedule: {
@@ -175,6 +181,7 @@ export interface Wiring {
   /** The path of the Helm binary. */
   helm: string;
   chartNetworks: ChartNetwork[];
+  daprRepository: string;
   federation: FederationWiring | undefined;
 }
 
@@ -211,6 +218,7 @@ export function environmentOf(name: FunctionName, wiring: Wiring): Record<string
     ...(functions[name].runsHelm && { SPACEPORT_HELM: wiring.helm }),
     ...(functions[name].facesCharts && {
       SPACEPORT_CHART_NETWORKS: wiring.chartNetworks.join(','),
+      SPACEPORT_DAPR_REPOSITORY: wiring.daprRepository,
     }),
   };
 }

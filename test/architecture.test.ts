@@ -18,6 +18,7 @@ const ORDER = [
     'fleet',
     'api',
     'client',
+    'agent',
     'cli',
   ].map((name) => `lib/${name}`),
   'functions',
@@ -37,8 +38,9 @@ function faultsIn(path, source) {
     const broken =
       ORDER.indexOf(to) > ORDER.indexOf(from) ||
       (to === 'lib/cli' && from !== 'lib/cli' && from !== 'bin') ||
-      (/^lib\/(resources|kube|charts|helm|reconcile|client|cli)$/.test(from) &&
+      (/^lib\/(resources|kube|charts|helm|reconcile|client|agent|cli)$/.test(from) &&
         /^(@aws-|@smithy|aws-)/.test(specifier)) ||
+      (from === 'lib/agent' && ORDER.indexOf(to) > ORDER.indexOf('lib/reconcile') && to !== from) ||
       (from === 'lib/resources' && specifier.startsWith('node:'));
     return broken ? [`${path} imports ${specifier}`] : [];
   });

@@ -61,6 +61,7 @@ const cloudSchema = z.object({
 const applySchema = z.object({ SPACEPORT_HELM: z.string() });
 
 const resolveSchema = z.object({
+  SPACEPORT_DAPR_REPOSITORY: z.url(),
   SPACEPORT_CHART_NETWORKS: list.pipe(z.array(z.enum(chartNetworks))),
   // Both, if the installation publishes.
   SPACEPORT_FEDERATION_TOPIC: z.string().optional(),

@@ -8,16 +8,14 @@ import { helmRepositoryKind } from '../../lib/resources/helm-repository.ts';
 import { apiVersionOf } from '../../lib/resources/manifest.ts';
 import { DEFAULT_GROUP, LAST_APPLIED, type Resource } from '../../lib/resources/meta.ts';
 import { EXAMPLES } from '../layout.ts';
-import { serveCharts } from './chart-repository.ts';
-import type { Cleanup } from './serve.ts';
 
 /** The port differs from run to run, so the repository cannot be among the example files. */
-export async function offerExampleCharts(client: Client, cleanup: Cleanup): Promise<void> {
+export async function offerExampleCharts(client: Client, url: string): Promise<void> {
   await client.create(helmRepositoryKind, {
     apiVersion: apiVersionOf(helmRepositoryKind),
     kind: helmRepositoryKind.kind,
     metadata: { name: 'examples', namespace: DEFAULT_GROUP },
-    spec: { url: await serveCharts(join(EXAMPLES, 'charts'), cleanup) },
+    spec: { url },
   });
 }
 

@@ -47,6 +47,7 @@ export interface InstallationOptions {
   driftEvery: number;
   discoverEvery?: number;
   features?: Feature[];
+  daprRepository?: string;
   /** With another installation's `topic`, it only subscribes. Without a `subscription`, it only publishes. */
   federation?: { topic?: LocalTopic; subscription?: SubscriberPolicy };
   google?: GoogleEndpoints;
@@ -102,6 +103,7 @@ export async function startInstallation(
     features,
     helm,
     chartNetworks: ['loopback'],
+    daprRepository: options.daprRepository ?? NOWHERE.server,
     tickSeconds,
     driftEvery,
     discoverEvery: options.discoverEvery ?? DISCOVER_EVERY,

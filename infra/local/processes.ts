@@ -13,6 +13,7 @@ const TETHER = 'exec 3<&0; (read -r _ <&3 || kill -9 $$) & exec "$@" 3<&- </dev/
 const START_TIMEOUT_MS = 120_000;
 
 export interface Daemon {
+  exited: Promise<number | null>;
   /** Resolves once `check` passes. Throws, with the end of the log, if the program exits first. */
   ready(check: () => Promise<unknown>): Promise<void>;
 }
@@ -22,22 +23,26 @@ export function startDaemon(
   args: string[],
   logPath: string,
   cleanup: Cleanup,
+  env: Record<string, string> = {},
 ): Daemon {
   if (cleanup.disposed) throw new Error('the run has been stopped');
   const log = openSync(logPath, 'w');
   // Its own process group keeps Ctrl-C from reaching it before the things that use it have stopped.
   const child = spawn('/bin/sh', ['-c', TETHER, 'sh', program, ...args], {
     stdio: ['pipe', log, log],
-    env: {},
+    env,
     detached: true,
   });
   closeSync(log);
   child.stdin?.on('error', () => {});
   let running = true;
-  const exited = once(child, 'exit').then(() => {
+  const dismissTether = (): void => void (child.stdin?.writable && child.stdin.end('\n'));
+  const exited = once(child, 'exit').then(([code]): number | null => {
     running = false;
+    // Its process ID may be given to another.
+    dismissTether();
+    return code;
   });
-  const dismissTether = (): void => void child.stdin?.end('\n');
   cleanup.defer(async () => {
     // Its state ends with the run, so there is nothing for it to finish.
     child.kill('SIGKILL');
@@ -46,6 +51,7 @@ export function startDaemon(
   });
 
   return {
+    exited,
     async ready(check) {
       const deadline = Date.now() + START_TIMEOUT_MS;
       while (running && Date.now() < deadline) {

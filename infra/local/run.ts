@@ -7,10 +7,13 @@ import { awaitActive } from '../../lib/client/wait.ts';
 import { DEFAULT_GROUP } from '../../lib/resources/meta.ts';
 import { messageOf } from '../../lib/resources/refusal.ts';
 import { bundleFunctions } from '../bundle.ts';
+import { EXAMPLES } from '../layout.ts';
 import { attachClusters } from './attach.ts';
 import { Iam, REGION } from './aws/iam.ts';
+import { serveCharts } from './chart-repository.ts';
 import { eksTokens } from './cluster-auth.ts';
 import { type LocalCluster, startClusters } from './clusters.ts';
+import { connectFromInside } from './connect.ts';
 import { offerExampleCharts, rollOutExample } from './example.ts';
 import { type Installation, startInstallation } from './installation.ts';
 import { kubeconfigOf } from './kubeconfig.ts';
@@ -27,6 +30,7 @@ const ATTACH_INSTEAD =
 
 export interface LocalOptions {
   clusters: number;
+  connected: number;
   attach?: string;
   contexts?: string[];
   dir: string;
@@ -64,17 +68,21 @@ async function provideClusters({
   const { attach: kubeconfig, contexts } = options;
   if (kubeconfig)
     return { clusters: await attachClusters({ kubeconfig, contexts, iam, env, say }, cleanup) };
-  if (options.clusters === 0) return { clusters: [] };
+  const numbered = (prefix: string, length: number): string[] =>
+    Array.from({ length }, (_, index) => `${prefix}-${index + 1}`);
+  const names = [
+    ...numbered('cluster', options.clusters),
+    ...numbered('connected', options.connected),
+  ];
+  if (names.length === 0) return { clusters: [] };
   if (process.platform !== 'linux')
     throw new Error(`Spaceport can start its own API servers only on Linux. ${ATTACH_INSTEAD}`);
 
   const bin = await ensureTools(KUBERNETES, { env, say, signal }).catch((error: unknown) => {
     throw new Error(`${messageOf(error)}\n${ATTACH_INSTEAD}`);
   });
-  say(
-    `Starting ${options.clusters} Kubernetes API ${options.clusters === 1 ? 'server' : 'servers'}`,
-  );
-  const names = Array.from({ length: options.clusters }, (_, index) => `cluster-${index + 1}`);
+  say(`Starting ${names.length} Kubernetes API ${names.length === 1 ? 'server' : 'servers'}`);
+
   return {
     clusters: await startClusters(
       { names, bin, stateDir, logDir, tokens: eksTokens(iam) },
@@ -155,6 +163,7 @@ async function start(
   );
   const bundles = join(stateDir, 'functions');
   bundleFunctions(bundles);
+  const charts = await serveCharts(join(EXAMPLES, 'charts'), cleanup);
   const installation = await startInstallation(
     {
       iam,
@@ -162,6 +171,7 @@ async function start(
       logDir,
       helm,
       scratch: stateDir,
+      daprRepository: charts,
       federation: { subscription: { groups: [DEFAULT_GROUP], namespaces: ['*'] } },
       tickSeconds: options.tick,
       driftEvery: options.driftEvery,
@@ -176,8 +186,22 @@ async function start(
 
   const client = new Client(installation.access);
   cleanup.defer(() => client.close());
-  await register(client, installation, clusters);
-  await offerExampleCharts(client, cleanup);
+  const direct = clusters.slice(0, clusters.length - options.connected);
+  const inside = clusters
+    .slice(direct.length)
+    .map((cluster) =>
+      connectFromInside(
+        client,
+        cluster,
+        { helm, stateDir, logDir, timeoutMs: PATIENCE_MS },
+        cleanup,
+      ),
+    );
+  await Promise.all([
+    register(client, installation, direct),
+    offerExampleCharts(client, charts),
+    ...inside,
+  ]);
   console.out('Spaceport is ready');
 
   if (!options.empty && clusters.length > 0) await rollOutExample(client, PATIENCE_MS, console.out);
@@ -187,7 +211,7 @@ async function start(
 /** Runs until it is told to stop, or with `once` until the example has rolled out. */
 export async function runLocally(options: LocalOptions, console: Console): Promise<void> {
   if (options.contexts && !options.attach) throw new Error('--contexts needs --attach');
-  if (options.once && !options.empty && options.clusters === 0)
+  if (options.once && !options.empty && options.clusters + options.connected === 0)
     throw new Error('--once needs a cluster to roll the example out to');
   await using cleanup = new AsyncDisposableStack();
   const { signal, stopped } = untilStopped(cleanup);

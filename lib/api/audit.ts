@@ -28,7 +28,7 @@ function learned({ body, detail }: ApiReply): Partial<AuditEntry> {
  * changed. Refusals are recorded too.
  */
 export async function audited(
-  { fleet, caller }: Call,
+  { fleet, caller }: Pick<Call, 'fleet'> & { caller: { arn: string } },
   subject: Subject,
   run: () => Promise<ApiReply>,
 ): Promise<ApiReply> {

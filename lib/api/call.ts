@@ -34,6 +34,10 @@ export interface Api {
   principal: string;
   /** For showback, unless a request gives others. */
   rates: Rates;
+  /** In ticks. Agents check for drift themselves. */
+  driftEvery: number;
+  /** What connected clusters run. Asking for the digest makes sure that this version stays available. */
+  program: { text(): string; digest(): Promise<string> };
 }
 
 /** One authenticated request, matched to a route. */

@@ -10,7 +10,6 @@ import { federationKind } from '../resources/federation.ts';
 import { helmRepositoryKind } from '../resources/helm-repository.ts';
 import type { Kind } from '../resources/kind.ts';
 import { kinds } from '../resources/kinds.ts';
-import { limits } from '../resources/limits.ts';
 import { DEFAULT_GROUP, type Resource, uidOf } from '../resources/meta.ts';
 import { namespaceKind } from '../resources/namespace.ts';
 import { accessLeft } from '../resources/onboarding.ts';
@@ -27,7 +26,7 @@ import type { Call } from './call.ts';
 import { markDeleting } from './deletion.ts';
 import { environmentLifecycle } from './environment-lifecycle.ts';
 import { publisherLifecycle, resolvedLifecycle } from './federation-lifecycle.ts';
-import { admitSource, hasRoom } from './quota.ts';
+import { admitSource, checkRoomForSpace } from './quota.ts';
 import { ownerLifecycle, referencedLifecycle, templateLifecycle } from './service-lifecycle.ts';
 
 /** What a kind does beyond being stored. Steps that write return nothing if they lost a race. */
@@ -73,7 +72,7 @@ const cloudAccount: Lifecycle<CloudAccount> = {
   },
   async allowDeletion({ store }, { metadata: { name } }) {
     for await (const { resource: user } of store.resources.scan(spaceKind)) {
-      if (user.spec.cluster.accountID !== name) continue;
+      if (user.spec.cluster?.accountID !== name) continue;
       throw new Refusal(
         'Conflict',
         `cloud account "${name}" is used by the space ${spaceKey(user)}; deregister it first`,
@@ -91,17 +90,20 @@ const cloudAccount: Lifecycle<CloudAccount> = {
 const space: Lifecycle<Space> = {
   async admit({ fleet }, resource) {
     const admitted = await admit(fleet, resource);
-    if (await hasRoom(fleet, [spaceKind], undefined, limits.spaces)) return admitted;
-    throw new Refusal(
-      'Forbidden',
-      `an installation holds at most ${limits.spaces} spaces; deploy a second one`,
-    );
+    await checkRoomForSpace(fleet);
+    return admitted;
+  },
+  async allowChange({ fleet, caller }, resource, before) {
+    if (before.spec.cluster || !resource.spec.cluster) return;
+    caller.demand('FleetAdmin', undefined);
+    await admit(fleet, resource);
   },
   create: promote,
   written: noteSpaceWritten,
   task: applyTask,
   async farewell(fleet, { spec: { cluster } }) {
-    const account = await fleet.store.resources.get(cloudAccountKind, undefined, cluster.accountID);
+    const account =
+      cluster && (await fleet.store.resources.get(cloudAccountKind, undefined, cluster.accountID));
     return account
       ? accessLeft(account.resource, cluster).map((what) => `left for you to remove: ${what}`)
       : [];

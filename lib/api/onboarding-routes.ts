@@ -6,7 +6,8 @@ import { listSources, sourceOn } from '../fleet/sources.ts';
 import { type Demand, leastPrivilege, verbsFor } from '../resources/least-privilege.ts';
 import { groupOf, plainName } from '../resources/meta.ts';
 import type { RbacAdvice } from '../resources/onboarding.ts';
-import { type Space, spaceKind } from '../resources/space.ts';
+import { Refusal } from '../resources/refusal.ts';
+import { isAgentSpace, type Space, spaceKind } from '../resources/space.ts';
 import { isTemplate } from '../resources/templates.ts';
 import { checked, readOptionalBody } from './body.ts';
 import {
@@ -45,8 +46,17 @@ async function usagesOn(fleet: Fleet, space: Space): Promise<Usage[]> {
   return [...usages.values()];
 }
 
-async function doctor(call: Call): Promise<ApiReply> {
+async function dialledSpace(call: Call): Promise<Space> {
   const space = await spaceIn(call);
+  if (!isAgentSpace(space)) return space;
+  throw new Refusal(
+    'BadRequest',
+    `Spaceport does not dial "${space.metadata.name}", since its agent calls; see \`spaceport describe\`, or on the cluster \`kubectl get clusterconnection\``,
+  );
+}
+
+async function doctor(call: Call): Promise<ApiReply> {
+  const space = await dialledSpace(call);
   const usages = await usagesOn(call.fleet, space);
   return {
     body: {
@@ -65,7 +75,7 @@ const guestRequest = z.strictObject({ durationSeconds: z.int().min(600).max(3600
 
 async function guestAccess(call: Call): Promise<ApiReply> {
   const { durationSeconds: seconds } = checked(guestRequest, readOptionalBody(call.request));
-  const space = await spaceIn(call);
+  const space = await dialledSpace(call);
   return {
     status: 201,
     body: await call.inspector.ask({
@@ -104,7 +114,7 @@ async function rbac(call: Call): Promise<ApiReply> {
   const named = checked(plainName.optional(), request.query.get('account') ?? undefined);
   const spaces = named ? [] : await fleet.store.resources.list(spaceKind, { namespace: group });
   const accounts = new Set(
-    named ? [named] : spaces.map(({ resource }) => resource.spec.cluster.accountID),
+    named ? [named] : spaces.flatMap(({ resource }) => resource.spec.cluster?.accountID ?? []),
   );
   const users = await Promise.all(
     [...accounts].map((accountID) => inspector.ask({ ask: 'user', accountID })),

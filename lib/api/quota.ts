@@ -7,6 +7,7 @@ import { groupOf, type Resource } from '../resources/meta.ts';
 import { Refusal } from '../resources/refusal.ts';
 import { clusterDeploymentKind, multiClusterServiceKind } from '../resources/service-owner.ts';
 import { sharedSecretKind } from '../resources/shared-secret.ts';
+import { spaceKind } from '../resources/space.ts';
 import { unleashKind } from '../resources/unleash.ts';
 
 const TRUST_COUNT_MS = 60_000;
@@ -17,7 +18,7 @@ const counts = new WeakMap<Fleet, Map<string, { count: number; at: number }>>();
  * Whether one more object fits. Counting reads them all, so a recent count is reused while it is
  * clear of the limit. Concurrent creates can overshoot a little, which the limits leave room for.
  */
-export async function hasRoom(
+async function hasRoom(
   fleet: Fleet,
   kinds: Kind[],
   namespace: string | undefined,
@@ -50,4 +51,12 @@ export async function admitSource<T extends Resource>(
     ? `a group holds at most ${limits.sourcesPerGroup} sources, of all kinds together; merge some, or use another group`
     : `an installation holds at most ${limits.sourcesPerGroup} MultiClusterServices; merge some`;
   throw new Refusal('Forbidden', advice);
+}
+
+export async function checkRoomForSpace(fleet: Fleet): Promise<void> {
+  if (await hasRoom(fleet, [spaceKind], undefined, limits.spaces)) return;
+  throw new Refusal(
+    'Forbidden',
+    `an installation holds at most ${limits.spaces} spaces; deploy a second one`,
+  );
 }

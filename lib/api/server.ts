@@ -1,8 +1,10 @@
 import { randomUUID } from 'node:crypto';
 import { Superseded } from '../reconcile/state.ts';
+import { AGENT_API } from '../resources/connections/messages.ts';
 import { DEFAULT_GROUP, timestamp } from '../resources/meta.ts';
 import { namespaceKind } from '../resources/namespace.ts';
 import { Refusal } from '../resources/refusal.ts';
+import { serveAgent } from './agent/serve.ts';
 import { audited } from './audit.ts';
 import type { Authenticator } from './authenticate.ts';
 import type { Api, ApiReply, ApiRequest, Call, Route } from './call.ts';
@@ -37,6 +39,7 @@ export class ApiServer {
   async handle(request: ApiRequest, requestId: string): Promise<ApiReply> {
     const { store, telemetry } = this.#api.fleet;
     try {
+      if (request.path.startsWith(`${AGENT_API}/`)) return await serveAgent(this.#api, request);
       const caller = await this.#authenticator.authenticate(request.headers.authorization, store);
       return await this.#dispatch(request, caller);
     } catch (error) {

@@ -59,7 +59,7 @@ async function alreadyPromoted(
   const space = (await ownerOfIdentity(fleet.store, cloudID)) ?? named?.resource;
   if (
     !space ||
-    space.spec.cluster.accountID !== cluster.accountID ||
+    space.spec.cluster?.accountID !== cluster.accountID ||
     space.status.cloudID !== cloudID
   )
     return undefined;

@@ -79,3 +79,7 @@ export function reporter(
 export function yamlOf(value: object): string {
   return dump(value, { lineWidth: -1, noRefs: true, skipInvalid: true }).trimEnd();
 }
+
+export function manifestsAsYaml(manifests: object[]): string {
+  return manifests.map(yamlOf).join('\n---\n');
+}

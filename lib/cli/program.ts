@@ -1,12 +1,16 @@
 import { Command, CommanderError } from 'commander';
 import { messageOf } from '../resources/refusal.ts';
 import { accountCommand } from './account.ts';
+import { apiKeysCommand } from './api-keys.ts';
 import { applyCommand } from './apply.ts';
 import { auditCommand } from './audit.ts';
+import { clustersCommand } from './clusters.ts';
+import { describeCommand } from './describe.ts';
 import { doctorCommand } from './doctor.ts';
 import { federationCommand } from './federation.ts';
 import { jobsCommand, retryCommand } from './jobs.ts';
 import { kubeconfigCommand } from './kubeconfig.ts';
+import { operatorCommand } from './operator.ts';
 import { printable } from './output.ts';
 import { rbacCommand } from './rbac.ts';
 import { deregisterCommand, registerCommand } from './register.ts';
@@ -24,6 +28,10 @@ const COMMANDS = [
   rbacCommand,
   registerCommand,
   deregisterCommand,
+  operatorCommand,
+  apiKeysCommand,
+  clustersCommand,
+  describeCommand,
   doctorCommand,
   kubeconfigCommand,
   reportCommand,

@@ -3,9 +3,13 @@ import { type Call, Connection, type ConnectionOptions } from '../kube/connectio
 import { unlessMissing } from '../kube/errors.ts';
 import type { Job } from '../resources/binding.ts';
 import { accessPath, type ClusterRef } from '../resources/cluster-ref.ts';
+import { apiKeyKind, type KeyLimits } from '../resources/connections/api-key.ts';
+import type { ConnectionReport } from '../resources/connections/messages.ts';
+import type { Platform } from '../resources/connections/pod.ts';
 import type { Kind } from '../resources/kind.ts';
 import { resourcePath } from '../resources/kinds.ts';
 import { limits, megabytes } from '../resources/limits.ts';
+import { apiVersionOf, type Manifest } from '../resources/manifest.ts';
 import { COMPRESSED_TYPE_HEADER, patchTypes, TABLE_TYPE } from '../resources/media.ts';
 import type { Labels, ObjectMeta, Resource } from '../resources/meta.ts';
 import type {
@@ -46,7 +50,10 @@ function compressed(value: object, type: string): Pick<Call, 'body' | 'headers'>
 export class Client {
   readonly #connection: Connection;
 
+  readonly #ca: string | undefined;
+
   constructor(options: ConnectionOptions) {
+    this.#ca = options.ca ?? options.agent?.options.ca?.toString();
     this.#connection = new Connection(options);
   }
 
@@ -159,6 +166,45 @@ export class Client {
 
   retry({ id }: Pick<Job, 'id'>): Promise<Job> {
     return this.#connection.send(`/jobs/${encodeURIComponent(id)}/retry`, { method: 'POST' });
+  }
+
+  /** What the operator's manifests have to say of this installation. */
+  async operator(): Promise<
+    Pick<Platform, 'endpoint' | 'ca' | 'tickSeconds'> & { program: string }
+  > {
+    const facts = await this.#connection.send<{ program: string; tickSeconds: number }>(
+      '/operator',
+    );
+    return { ...facts, endpoint: this.#connection.server.replace(/\/$/, ''), ca: this.#ca };
+  }
+
+  async createApiKey(group: string, name: string, spec: KeyLimits): Promise<string> {
+    await this.create(apiKeyKind, {
+      apiVersion: apiVersionOf(apiKeyKind),
+      kind: apiKeyKind.kind,
+      metadata: { name, namespace: group },
+      spec,
+    });
+    return this.issueApiKey(group, name);
+  }
+
+  async issueApiKey(group: string, name: string): Promise<string> {
+    return (
+      await this.#connection.send<{ secret: string }>(
+        `/api-keys/${encodeURIComponent(name)}/secret`,
+        { method: 'POST', query: { group } },
+      )
+    ).secret;
+  }
+
+  connectionReport(group: string, name: string): Promise<ConnectionReport | undefined> {
+    return unlessMissing(
+      this.#connection.send(`/spaces/${encodeURIComponent(name)}/connection`, { query: { group } }),
+    );
+  }
+
+  agentManifests({ metadata }: Space): Promise<Manifest[]> {
+    return this.rest(`/spaces/${metadata.name}/agent-manifests`, { group: metadata.namespace });
   }
 
   close(): void {

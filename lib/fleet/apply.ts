@@ -2,7 +2,13 @@ import type { Helm } from '../helm/program.ts';
 import { type PassOptions, runPass } from '../reconcile/pass.ts';
 import { type Progress, type Source, Superseded } from '../reconcile/state.ts';
 import type { JobState } from '../resources/binding.ts';
-import { spaceKind, splitSpaceKey } from '../resources/space.ts';
+import {
+  isAgentSpace,
+  type Space,
+  spaceKey,
+  spaceKind,
+  splitSpaceKey,
+} from '../resources/space.ts';
 import type { Turn } from '../store/leases.ts';
 import type { Connector } from './connector.ts';
 import { ALL_SOURCES, type Fleet, type Metric, planTask } from './fleet.ts';
@@ -26,6 +32,27 @@ function isNews(before: Progress | undefined, after: Progress): boolean {
   return facts.some((fact) => before?.[fact] !== after[fact]);
 }
 
+/** Counts and logs how a job has moved on. Returns whether the planner needs to hear of it. */
+export function noteOutcome(
+  { telemetry }: Fleet,
+  space: Space,
+  source: Source,
+  before: Progress | undefined,
+  after: Progress,
+): boolean {
+  if (!isNews(before, after)) return false;
+  const outcome = after.goal !== 'None' && OUTCOMES[after.state];
+  if (outcome) {
+    telemetry.count(outcome);
+    telemetry.info(`job ${after.state}`, {
+      space: spaceKey(space),
+      source: source.name,
+      revision: after.revision,
+    });
+  }
+  return true;
+}
+
 async function takeTurn(
   fleet: Fleet,
   connector: Connector,
@@ -33,7 +60,7 @@ async function takeTurn(
   turn: Turn,
   options: Pick<PassOptions, 'helm' | 'hasTime' | 'willRetry'>,
 ): Promise<number | undefined> {
-  const { store, timing, telemetry } = fleet;
+  const { store, timing } = fleet;
   const { group, name } = splitSpaceKey(key);
   const stored = await store.resources.get(spaceKind, group, name, { includeRetired: true });
   if (!stored) return undefined;
@@ -50,17 +77,8 @@ async function takeTurn(
     before: Progress | undefined,
     after: Progress,
   ): Promise<void> => {
-    if (!isNews(before, after)) return;
+    if (!noteOutcome(fleet, stored.resource, source, before, after)) return;
     news.add(source.uid);
-    const outcome = after.goal !== 'None' && OUTCOMES[after.state];
-    if (outcome) {
-      telemetry.count(outcome);
-      telemetry.info(`job ${after.state}`, {
-        space: key,
-        source: source.name,
-        revision: after.revision,
-      });
-    }
     if (Date.now() - reportedAt > REPORT_EVERY_MS) await report();
   };
   const state = new RegistryState(fleet, stored.resource, {
@@ -71,7 +89,13 @@ async function takeTurn(
   try {
     // First, since a space that has come or gone changes what Ready means however long this takes.
     await report();
-    const wakeAt = await runPass(state, { timing, recheck: turn.topics, ...options });
+    // An agent runs its own passes. One here, which reaches no cluster, only says why jobs are stuck.
+    const leftToAgent =
+      isAgentSpace(stored.resource) &&
+      !['Inactive', 'Deregistered'].includes(stored.resource.status.phase);
+    const wakeAt = leftToAgent
+      ? undefined
+      : await runPass(state, { timing, recheck: turn.topics, ...options });
     await report();
     if (stored.due) await store.resources.clearDue(stored);
     return wakeAt;

@@ -6,7 +6,7 @@ import { Unreachable } from '../kube/errors.ts';
 import { type CloudAccount, cloudAccountKind, providerOf } from '../resources/cloud-account.ts';
 import { accessPath } from '../resources/cluster-ref.ts';
 import { uidOf } from '../resources/meta.ts';
-import type { Space } from '../resources/space.ts';
+import { clusterOf, type Space } from '../resources/space.ts';
 import type { Store } from '../store/store.ts';
 
 const RENEW_BEFORE_MS = 5 * 60_000;
@@ -29,7 +29,7 @@ export class Connector {
   }
 
   async connect(space: Space, beforeWrite?: ConnectionOptions['beforeWrite']): Promise<Cluster> {
-    const { cluster } = space.spec;
+    const cluster = clusterOf(space);
     const { account, cloud } = await this.granted(space);
     const key = `${space.status.internal.registration} ${account.metadata.generation}`;
     const describe = async (): Promise<Endpoint> => {
@@ -59,7 +59,8 @@ export class Connector {
   }
 
   /** Read afresh for every token, so that removing the grant stops minting at once. */
-  async granted({ spec: { cluster } }: Space): Promise<{ account: CloudAccount; cloud: Cloud }> {
+  async granted(space: Space): Promise<{ account: CloudAccount; cloud: Cloud }> {
+    const cluster = clusterOf(space);
     const account = (
       await this.#store.resources.get(cloudAccountKind, undefined, cluster.accountID)
     )?.resource;

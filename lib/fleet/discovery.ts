@@ -1,10 +1,9 @@
 import { crc32 } from 'node:zlib';
-import { takeCensus } from '../kube/census.ts';
-import type { Cluster } from '../kube/cluster.ts';
+
 import { ApiError, Unreachable } from '../kube/errors.ts';
 import { clip } from '../resources/limits.ts';
 import { groupOf } from '../resources/meta.ts';
-import { withSample } from '../resources/reports.ts';
+import { type Census, withSample } from '../resources/reports.ts';
 import { type Space, type SpaceStatus, spaceKey, spaceKind } from '../resources/space.ts';
 import type { Fleet } from './fleet.ts';
 
@@ -22,12 +21,24 @@ async function amend(
   }
 }
 
+/** Each space's periods start at a time of their own, which spreads the work. */
+function slotOf({ discoveryMs }: Fleet, space: Space): number {
+  return Math.floor((Date.now() + crc32(spaceKey(space))) / discoveryMs) * discoveryMs;
+}
+
+export function isDiscoveryDue(fleet: Fleet, space: Space): boolean {
+  return space.status.internal.discoveredFor !== slotOf(fleet, space);
+}
+
 /** Once a period, records what is on a cluster and adds it to the month's usage. */
-export async function discoverIfDue(fleet: Fleet, space: Space, cluster: Cluster): Promise<void> {
+export async function discoverIfDue(
+  fleet: Fleet,
+  space: Space,
+  takeCensus: () => Promise<Census>,
+): Promise<void> {
   const { store, discoveryMs } = fleet;
   const key = spaceKey(space);
-  // Each space's periods start at a time of their own, which spreads the work.
-  const slot = Math.floor((Date.now() + crc32(key)) / discoveryMs) * discoveryMs;
+  const slot = slotOf(fleet, space);
   const claim = (status: SpaceStatus): SpaceStatus | undefined =>
     status.internal.discoveredFor === slot
       ? undefined
@@ -36,7 +47,7 @@ export async function discoverIfDue(fleet: Fleet, space: Space, cluster: Cluster
   if (!claim(space.status) || !(await amend(fleet, space, claim))) return;
 
   try {
-    const census = await takeCensus(cluster);
+    const census = await takeCensus();
     const month = census.takenAt.slice(0, 7);
     const sample = { slot, hours: discoveryMs / 3_600_000, labels: space.metadata.labels ?? {} };
     await store.reports.saveCensus(key, census);

@@ -6,7 +6,7 @@ import { ApiError, Unreachable } from '../kube/errors.ts';
 import { type CloudAccount, type Provider, providerOf } from '../resources/cloud-account.ts';
 import { clip } from '../resources/limits.ts';
 import { doctorSteps, type Finding } from '../resources/onboarding.ts';
-import type { Space } from '../resources/space.ts';
+import { clusterOf, type Space } from '../resources/space.ts';
 import type { Connector } from './connector.ts';
 
 const CONTACT_TIMEOUT_MS = 8000;
@@ -32,7 +32,7 @@ const IDENTITY_FIXES: Record<Provider, string> = {
 };
 
 function fixFor(step: Step, space: Space, account: CloudAccount | undefined): string {
-  const { accountID, clusterName } = space.spec.cluster;
+  const { accountID, clusterName } = clusterOf(space);
   const setup = `\`spaceport account setup ${accountID}\``;
   return {
     grant: `Run \`spaceport register ${clusterName} --account ${accountID}\` again.`,
@@ -109,11 +109,11 @@ export async function diagnose(
     details.grant = space.status.cloudID;
 
     step = 'role';
-    const { token } = await granted.cloud.mint(account, space.spec.cluster, true);
+    const { token } = await granted.cloud.mint(account, clusterOf(space), true);
     details.role = 'got a token';
 
     step = 'describe';
-    const endpoint = await granted.cloud.endpoint(account, space.spec.cluster);
+    const endpoint = await granted.cloud.endpoint(account, clusterOf(space));
     details.describe = endpoint.server;
 
     step = 'network';

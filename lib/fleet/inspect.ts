@@ -12,7 +12,7 @@ import {
   type GuestAccess,
 } from '../resources/onboarding.ts';
 import { Refusal } from '../resources/refusal.ts';
-import { type Space, spaceKind } from '../resources/space.ts';
+import { clusterOf, type Space, spaceKind } from '../resources/space.ts';
 import type { Store } from '../store/store.ts';
 import type { Connector } from './connector.ts';
 import { diagnose, usage } from './doctor.ts';
@@ -58,7 +58,7 @@ async function guestAccess(
   seconds: number,
 ): Promise<GuestAccess> {
   const { account, cloud } = await connector.granted(space);
-  const { server, ca: certificateAuthority } = await cloud.endpoint(account, space.spec.cluster);
+  const { server, ca: certificateAuthority } = await cloud.endpoint(account, clusterOf(space));
   const cluster = await connector.connect(space);
   try {
     if ((await cluster.uid(10_000)) !== space.status.clusterUID) {

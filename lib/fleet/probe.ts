@@ -1,15 +1,25 @@
 import { hash } from 'node:crypto';
+import { takeCensus } from '../kube/census.ts';
 import type { Cluster } from '../kube/cluster.ts';
 import { Unreachable } from '../kube/errors.ts';
 import { findSuspects } from '../reconcile/drift-check.ts';
 import { Superseded } from '../reconcile/state.ts';
+import { providerOf } from '../resources/cloud-account.ts';
 import { readyOf } from '../resources/meta.ts';
-import { type Space, spaceKind, splitSpaceKey } from '../resources/space.ts';
+import { Refusal } from '../resources/refusal.ts';
+import {
+  clusterOf,
+  isAgentSpace,
+  type Space,
+  spaceKind,
+  splitSpaceKey,
+} from '../resources/space.ts';
 import type { ProbeMessage } from '../store/queues.ts';
 import type { Stored } from '../store/resources.ts';
 import type { Connector } from './connector.ts';
 import { discoverIfDue } from './discovery.ts';
 import { applyTask, type Fleet, hint } from './fleet.ts';
+import { grantFor } from './grants.ts';
 import { claimOrRival } from './identity.ts';
 import { afterProbe, type ProbeResult } from './reachability.ts';
 import { withdraw } from './registration.ts';
@@ -94,6 +104,38 @@ async function holdsClaim(fleet: Fleet, stored: Stored<Space>): Promise<boolean>
   return false;
 }
 
+/** An agent's heartbeat stands in for the probe. It is written down about once a tick. */
+async function listen({ store, timing }: Fleet, { status }: Space): Promise<ProbeResult> {
+  const heard = await store.agents.heartbeat(status.internal.registration);
+  if (!heard) return { reason: 'NoHeartbeat', message: 'its agent has not called yet' };
+  if (Date.now() - heard.at > 2 * timing.tickMs + timing.contactTimeoutMs)
+    return { reason: 'NoHeartbeat', message: 'its agent has stopped calling' };
+  return { version: heard.version, clusterUID: heard.clusterUID, agentVersion: heard.program };
+}
+
+/** A cluster that enrolled itself, and has since been given a `spec.cluster`, claims that identity too. */
+async function identify(fleet: Fleet, space: Space, result: ProbeResult): Promise<ProbeResult> {
+  if (space.status.provider !== 'agent' || !('version' in result)) return result;
+  if (result.clusterUID !== space.status.cloudID.replace('kube-system/', ''))
+    return {
+      reason: 'WrongCluster',
+      message: 'spec.cluster names another cluster than the one that enrolled',
+    };
+  try {
+    const {
+      grant: { cloudID },
+      account,
+    } = await grantFor(fleet, clusterOf(space));
+    const rival = await claimOrRival(fleet.store, space, cloudID);
+    return rival
+      ? { reason: 'DuplicateCluster', message: `this cluster is already registered as ${rival}` }
+      : { ...result, cloudID, provider: providerOf(account) };
+  } catch (error) {
+    if (error instanceof Refusal) return { reason: 'NoGrant', message: error.message };
+    throw error;
+  }
+}
+
 async function probeSpace(
   fleet: Fleet,
   connector: Connector,
@@ -105,14 +147,20 @@ async function probeSpace(
   if (!stored || !(await holdsClaim(fleet, stored))) return;
   const { resource: space } = stored;
 
+  if (isAgentSpace(space)) return record(fleet, stored, await listen(fleet, space), scheduledAt);
+
   let cluster: Cluster | undefined;
   try {
     cluster = await connector.connect(space);
-    const result = await examine(fleet, space, cluster, drift);
+    const result = await identify(
+      fleet,
+      space,
+      await examine(fleet, space, cluster, drift || space.status.provider === 'agent'),
+    );
     await record(fleet, stored, result, scheduledAt);
     if (!('version' in result)) return;
     if (drift) await checkDrift(fleet, space, cluster);
-    await discoverIfDue(fleet, space, cluster);
+    await discoverIfDue(fleet, space, takeCensus.bind(null, cluster));
   } catch (error) {
     if (!(error instanceof Unreachable)) throw error;
     fleet.telemetry.count('ProbesFailed');

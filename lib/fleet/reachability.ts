@@ -6,11 +6,9 @@ import type { SpaceStatus } from '../resources/space.ts';
 const INACTIVE_AFTER = 3;
 const HEARTBEAT_MS = 10 * 60_000;
 
-interface Found {
-  version: string;
-  clusterUID: string;
-  endpointDigest?: string;
-}
+type Found = { version: string; clusterUID: string } & Partial<
+  Pick<SpaceStatus, 'endpointDigest' | 'agentVersion' | 'cloudID' | 'provider'>
+>;
 
 export type ProbeResult = Found | { reason: string; message: string };
 

@@ -1,44 +1,59 @@
 import { randomUUID } from 'node:crypto';
 import { cloudAccountKind, providerOf } from '../resources/cloud-account.ts';
 import { withClusterLabels } from '../resources/cluster-labels.ts';
-import { type ClusterRef, clusterKey, describeCluster } from '../resources/cluster-ref.ts';
+import { clusterKey, describeCluster } from '../resources/cluster-ref.ts';
 import { SPACE_DEREGISTERED } from '../resources/environment.ts';
 import { groupOf, readyCondition, uidOf } from '../resources/meta.ts';
 import { Refusal } from '../resources/refusal.ts';
 import { clusterDeploymentKind, clusterLabelsOf } from '../resources/service-owner.ts';
-import { type Space, type SpaceStatus, spaceKey, spaceKind } from '../resources/space.ts';
+import {
+  type AgentAccess,
+  clusterOf,
+  type Space,
+  type SpaceStatus,
+  spaceKey,
+  spaceKind,
+} from '../resources/space.ts';
 import type { Stored } from '../store/resources.ts';
-import { applyTask, type Fleet, hint } from './fleet.ts';
+import { applyTask, type Fleet, hint, resolveTask } from './fleet.ts';
 import { grantFor } from './grants.ts';
 import { claimOrRival, ownerOfIdentity } from './identity.ts';
 
-function taken(cluster: ClusterRef, rival: string): Refusal {
+function taken({ spec: { cluster } }: Space, rival: string): Refusal {
   return new Refusal(
     'Conflict',
-    `cluster "${cluster.clusterName}" is already registered as the space ${rival}`,
+    `${cluster ? `cluster "${cluster.clusterName}"` : 'this cluster'} is already registered as the space ${rival}`,
   );
 }
 
 /** The space as it would be stored. Refuses a cluster that has no grant, or is a space already. */
 export async function admit(fleet: Fleet, space: Space): Promise<Space> {
-  const { grant, account } = await grantFor(fleet, space.spec.cluster);
+  const { grant, account } = await grantFor(fleet, clusterOf(space));
   const { cloudID, cluster } = grant;
-  if (clusterKey(cluster) !== clusterKey(space.spec.cluster)) {
+  if (clusterKey(cluster) !== clusterKey(clusterOf(space))) {
     throw new Refusal(
       'Invalid',
       `spec.cluster must name the cluster in full: ${describeCluster(cluster)}`,
     );
   }
   const owner = await ownerOfIdentity(fleet.store, cloudID);
-  if (owner && spaceKey(owner) !== spaceKey(space))
-    throw taken(space.spec.cluster, spaceKey(owner));
+  if (owner && spaceKey(owner) !== spaceKey(space)) throw taken(space, spaceKey(owner));
+  return pending(fleet, space, { provider: providerOf(account), cloudID });
+}
+
+/** A new space with its first status. */
+export async function pending(
+  fleet: Fleet,
+  space: Omit<Space, 'status'>,
+  identity: Pick<SpaceStatus, 'provider' | 'cloudID'>,
+  agent?: AgentAccess,
+): Promise<Space> {
   const facts = { reason: 'NotProbed', message: 'waiting for the first probe' };
   const status: SpaceStatus = {
     phase: 'Pending',
-    provider: providerOf(account),
-    cloudID,
+    ...identity,
     conditions: [readyCondition(false, facts, undefined, Date.now())],
-    internal: { registration: randomUUID() },
+    internal: { registration: randomUUID(), agent },
   };
   // From the start, or a selector that excludes one of these labels would match for a moment.
   const { resource: deployment } =
@@ -77,11 +92,12 @@ export async function promote(fleet: Fleet, admitted: Space): Promise<Stored<Spa
   const rival = await claimOrRival(store, space, space.status.cloudID);
   if (rival) {
     await withdraw(fleet, stored);
-    throw taken(space.spec.cluster, rival);
+    throw taken(space, rival);
   }
-  await store.queues
-    .probe({ spaces: [spaceKey(space)], scheduledAt: Date.now(), drift: false })
-    .catch((error) => telemetry.error('the first probe was not queued', error));
+  if (!space.status.internal.agent)
+    await store.queues
+      .probe({ spaces: [spaceKey(space)], scheduledAt: Date.now(), drift: false })
+      .catch((error) => telemetry.error('the first probe was not queued', error));
   return stored;
 }
 
@@ -107,18 +123,17 @@ export async function withdraw(fleet: Fleet, stored: Stored<Space>): Promise<Spa
 export async function deregister(fleet: Fleet, stored: Stored<Space>): Promise<Space> {
   const { store } = fleet;
   const { resource: space } = stored;
-  const account = await store.resources.get(
-    cloudAccountKind,
-    undefined,
-    space.spec.cluster.accountID,
-  );
+  const { cluster } = space.spec;
+  const account =
+    cluster && (await store.resources.get(cloudAccountKind, undefined, cluster.accountID));
   const owner = await ownerOfIdentity(store, space.status.cloudID);
   // A space that lost the race for its cluster must not take the winner's grant with it.
   if (account && (!owner || spaceKey(owner) === spaceKey(space))) {
-    await store.grants.remove(uidOf(account.resource), space.spec.cluster);
+    await store.grants.remove(uidOf(account.resource), cluster);
   }
   const retired = await withdraw(fleet, stored);
-  const message = 'the access grant was removed; nothing on the cluster was touched';
+  const message = `${cluster ? 'the access grant was removed' : "its agent's credential is void"}; nothing on the cluster was touched`;
+  if (space.status.internal.agent) await store.leases.request(resolveTask(space), ['left']);
   await store.resources.announce(space, { type: 'Normal', reason: 'Deregistered', message });
   return retired;
 }

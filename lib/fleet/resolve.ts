@@ -3,6 +3,7 @@ import type { SecretsManager } from '../clouds/secrets-manager.ts';
 import type { Topic } from '../federation/topic.ts';
 import { Superseded } from '../reconcile/state.ts';
 import { FLEET_WIDE } from '../store/due.ts';
+import { daprChores } from './connections/dapr.ts';
 import { publisherChores } from './federation/publishers.ts';
 import type { Fleet } from './fleet.ts';
 import { readGroup } from './group-view.ts';
@@ -17,12 +18,14 @@ export interface ResolveReach extends ChartReach {
   secretsManager: SecretsManager;
   /** If this installation publishes. */
   topic: Topic | undefined;
+  /** For a group that has no HelmRepository for Dapr yet. */
+  daprRepository: string;
 }
 
 /** Brings a group's bundles and publications in line with their owners, and with all that those refer to. */
 async function resolveGroup(
   fleet: Fleet,
-  { secretsManager, topic }: ResolveReach,
+  { secretsManager, topic, daprRepository }: ResolveReach,
   group: string,
 ): Promise<number | undefined> {
   const view = await readGroup(fleet, group);
@@ -30,6 +33,7 @@ async function resolveGroup(
     serviceChores(fleet, view),
     sharedSecretChores(fleet, secretsManager, view),
     publisherChores(fleet, topic, view),
+    daprChores(fleet, daprRepository, view),
   ]);
 
   // Every one is tried, so that one which fails holds up no other.

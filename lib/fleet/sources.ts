@@ -93,7 +93,8 @@ export function labelOf({ resource: { metadata, spec } }: Stored<SourceResource>
 }
 
 export function isEnabled({ features, subscription }: Switches, resource: SourceResource): boolean {
-  const { owner, services, received } = resource.spec;
+  const { owner, services, received, registration } = resource.spec;
+  if (registration) return features.has('connections');
   if (received) return subscription?.groups.includes(groupOf(resource)) ?? false;
   return services ? features.has('services') : owner !== undefined || features.has('distributions');
 }
@@ -102,6 +103,7 @@ function goalOf(fleet: Switches, origin: StoredSource, space: Space): Goal {
   const { resource, environment } = origin;
   const { metadata, spec } = resource;
   if (!isEnabled(fleet, resource) || space.status.phase === 'Deregistered') return 'None';
+  if (spec.registration && spec.registration !== space.status.internal.registration) return 'None';
   const orphans = spec.deletionPolicy === 'Orphan';
   if (metadata.deletionTimestamp && orphans) return 'None';
   if (isTornDown(space, nameOf(origin))) return 'Delete';
@@ -116,7 +118,7 @@ function profileOf({ metadata, spec, status }: Space): Profile {
   const { name, namespace, uid, labels = {}, annotations = {} } = metadata;
   return {
     metadata: { name, namespace, uid, labels, annotations: without(annotations, LAST_APPLIED) },
-    space: { provider: status.provider, region: spec.cluster.region, version: status.version },
+    space: { provider: status.provider, region: spec.cluster?.region, version: status.version },
   };
 }
 
@@ -155,6 +157,6 @@ export function factsOf({ spec, status }: Space): SpaceFacts {
     message: readyOf(status)?.message ?? '',
     clusterUID: status.clusterUID,
     activeSince: status.internal.activeSince,
-    retryOnRecovery: spec.retryOnRecovery,
+    retryOnRecovery: spec.retryOnRecovery || spec.connection === 'Agent',
   };
 }

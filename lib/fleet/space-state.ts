@@ -1,20 +1,21 @@
 import type { Cluster } from '../kube/cluster.ts';
 import type { Entry } from '../kube/inventory.ts';
 import type { Wanted } from '../kube/wanted.ts';
+import type { SyncReply } from '../reconcile/remote.ts';
 import type { Progress, Source, SpaceState, SpaceView } from '../reconcile/state.ts';
 import { Superseded } from '../reconcile/state.ts';
 import { bundleIn, type ServiceList } from '../resources/bundle.ts';
 import type { Notice } from '../resources/event.ts';
 import { groupOf, uidOf } from '../resources/meta.ts';
 import type { Removals } from '../resources/removals.ts';
-import { isTornDown, type Space, spaceKey, spaceKind } from '../resources/space.ts';
+import { isAgentSpace, isTornDown, type Space, spaceKey, spaceKind } from '../resources/space.ts';
 import type { Binding } from '../store/bindings.ts';
 import { objectsOf, removalsOf } from './contents.ts';
 import type { Fleet } from './fleet.ts';
 import { factsOf, listSources, type StoredSource, sourceOn, subjectOf } from './sources.ts';
 
 export interface SpaceHooks {
-  connect(space: Space): Promise<Cluster>;
+  connect?(space: Space): Promise<Cluster>;
   saved?(source: Source, before: Progress | undefined, after: Progress): Promise<void>;
 }
 
@@ -109,7 +110,16 @@ export class RegistryState implements SpaceState {
     if (notice.reason === 'DriftRepaired') telemetry.count('DriftRepaired');
   }
 
+  /** By source UID, as `progress` found them and as they have been saved since. */
+  recorded(): SyncReply['bindings'] {
+    return Object.fromEntries(
+      [...this.#bindings].map(([uid, { progress, version }]) => [uid, { progress, version }]),
+    );
+  }
+
   connect(): Promise<Cluster> {
+    if (!this.#hooks.connect || isAgentSpace(this.#space))
+      throw new Superseded(`${spaceKey(this.#space)} is left to its agent`);
     return this.#hooks.connect(this.#space);
   }
 

@@ -21,6 +21,7 @@ export interface ApplyRequest {
   appliedBefore: boolean;
   /** The object as a list has just shown it, which saves a read. */
   seen?: ObjectMeta;
+  onlyUpdate?: boolean;
 }
 
 const CONTENTION_RETRIES = 4;
@@ -125,7 +126,10 @@ async function attempt(cluster: Cluster, request: ApplyRequest): Promise<ApplyOu
   if (wanted.confined && !address.resource.namespaced)
     return { failure: rejected('Forbidden', 'it is of a kind that is in no namespace') };
   const live = seen ?? (await cluster.readMetadata(address));
-  if (!live) return create(cluster, request);
+  if (!live)
+    return request.onlyUpdate
+      ? { failure: waiting('Missing', 'it has just been deleted') }
+      : create(cluster, request);
   if (wanted.ensure && !live.deletionTimestamp) return { live, wrote: false };
   const failure = wanted.ensure ? TERMINATING : obstacle(live, owner);
   if (failure) return { failure };

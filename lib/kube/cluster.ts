@@ -149,6 +149,22 @@ export class Cluster {
     return (await this.#send(address, { method: 'PATCH', headers, query, body })).metadata;
   }
 
+  async replaceStatus(
+    { resource, namespace, name }: Address,
+    { uid }: ObjectMeta,
+    status: object,
+  ): Promise<void> {
+    const body = [
+      { op: 'test', path: '/metadata/uid', value: uid },
+      { op: 'add', path: '/status', value: status },
+    ];
+    await this.#connection.send(`${resourcePath(resource, namespace, name)}/status`, {
+      method: 'PATCH',
+      headers: { 'content-type': 'application/json-patch+json' },
+      body,
+    });
+  }
+
   /** Deletes exactly the state that was read. Returns the object if it is still terminating. */
   async delete(
     address: Address,

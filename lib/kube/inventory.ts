@@ -61,6 +61,8 @@ export interface ReleaseState {
   setback?: { attempts: number; retryAt?: number; failure: Failure };
   /** What there is to say of a release that has not failed. */
   remark?: { reason: 'Drifted' | 'DryRun' | 'Disabled'; message: string };
+  /** For Dapr: the revision, and the certificates, that workloads have been restarted for. */
+  rolledOut?: { change: string; certificate?: string };
   /** Spaceport has begun to uninstall it. */
   uninstalling?: true;
   /** The whole list has been provisioned with it. */

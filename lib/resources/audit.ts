@@ -1,7 +1,7 @@
 /** One attempt to change something, as `GET /audit` shows it. */
 export interface AuditEntry {
   time: string;
-  /** The caller's ARN, with the session's name. */
+  /** The caller's ARN, with the session's name. For a cluster, `apikey:` or `agent:` and a name. */
   actor: string;
   action: string;
   kind: string;

@@ -37,6 +37,8 @@ export interface Terms
   byNamespace?: boolean;
   /** It has applied only once its workloads are ready. */
   awaitsWorkloads?: boolean;
+  /** It is for one registration of its space, and not for a later one of that name. */
+  registration?: string;
   /** For its status. */
   remark?: string;
   /** For what came from a federation topic. */
@@ -90,6 +92,14 @@ export interface ServiceList extends ServiceSettings {
   services: PinnedService[];
   /** What templates see as `.ClusterDeployment`. */
   deployment?: JsonObject;
+  /** Its one service is Dapr. */
+  dapr?: DaprRollout;
+}
+
+export interface DaprRollout {
+  rolloutAll: boolean;
+  /** Changes with each renewal. */
+  certificate?: string;
 }
 
 export interface Bundle extends SourceResource {

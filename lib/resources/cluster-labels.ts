@@ -1,12 +1,13 @@
 import { without } from './json.ts';
 import { type Labels, labels as labelsSchema, type ObjectMeta } from './meta.ts';
 
-/** On a space: the labels that it has from its ClusterDeployment, as JSON. */
-const LENT = 'spaceport.dev/cluster-labels';
+/** On a space: the labels that it has from its ClusterDeployment, and from its ClusterConnection, as JSON. */
+const DEPLOYMENT_LABELS = 'spaceport.dev/cluster-labels';
+export const CONNECTION_LABELS = 'spaceport.dev/connection-labels';
 
-function lentTo({ annotations }: ObjectMeta): Labels {
+function lentTo({ annotations }: ObjectMeta, lender: string): Labels {
   try {
-    return labelsSchema.parse(JSON.parse(annotations?.[LENT] ?? '{}'));
+    return labelsSchema.parse(JSON.parse(annotations?.[lender] ?? '{}'));
   } catch {
     // Someone edited it. Taking the labels for the space's own removes none.
     return {};
@@ -16,9 +17,13 @@ function lentTo({ annotations }: ObjectMeta): Labels {
 const unlessEmpty = (map: Labels): Labels | undefined =>
   Object.keys(map).length > 0 ? map : undefined;
 
-/** A space's metadata with a ClusterDeployment's labels. One that someone gave the space itself stays. */
-export function withClusterLabels(metadata: ObjectMeta, given: Labels): ObjectMeta {
-  const before = lentTo(metadata);
+/** A space's metadata with another object's labels. One that someone gave the space itself stays. */
+export function withClusterLabels(
+  metadata: ObjectMeta,
+  given: Labels,
+  lender = DEPLOYMENT_LABELS,
+): ObjectMeta {
+  const before = lentTo(metadata, lender);
   const own = Object.fromEntries(
     Object.entries(metadata.labels ?? {}).filter(([key, value]) => before[key] !== value),
   );
@@ -27,8 +32,8 @@ export function withClusterLabels(metadata: ObjectMeta, given: Labels): ObjectMe
     ...metadata,
     labels: unlessEmpty({ ...lent, ...own }),
     annotations: unlessEmpty({
-      ...without(metadata.annotations ?? {}, LENT),
-      ...(lent && { [LENT]: JSON.stringify(lent) }),
+      ...without(metadata.annotations ?? {}, lender),
+      ...(lent && { [lender]: JSON.stringify(lent) }),
     }),
   };
 }

@@ -6,7 +6,7 @@ import type { Removals } from './removals.ts';
 
 export type Role = 'Viewer' | 'Editor' | 'Admin' | 'FleetAdmin';
 
-export const allFeatures = ['distributions', 'services'] as const;
+export const allFeatures = ['distributions', 'services', 'connections'] as const;
 export type Feature = (typeof allFeatures)[number];
 
 export interface Column<T> {

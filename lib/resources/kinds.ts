@@ -2,6 +2,7 @@ import { accessBindingKind } from './access.ts';
 import { bindingKind } from './binding.ts';
 import { cloudAccountKind } from './cloud-account.ts';
 import { configMapKind, secretKind } from './config.ts';
+import { apiKeyKind } from './connections/api-key.ts';
 import { distributionKind } from './distribution.ts';
 import { environmentKind } from './environment.ts';
 import { eventKind } from './event.ts';
@@ -24,6 +25,7 @@ export const kinds: Kind[] = [
   configMapKind,
   cloudAccountKind,
   accessBindingKind,
+  apiKeyKind,
   spaceKind,
   environmentKind,
   distributionKind,

@@ -1,11 +1,22 @@
 import * as z from 'zod';
+import type { ClusterRef } from './cluster-ref.ts';
 import { clusterRef } from './cluster-ref.ts';
+import type { KeyLimits } from './connections/api-key.ts';
 import { sameJson } from './json.ts';
 import { ageColumn, type Kind, nameColumn } from './kind.ts';
 import { condition, dottedName, groupOf, plainName, type Resource, readyOf } from './meta.ts';
+import { Refusal } from './refusal.ts';
 
 const spec = z.strictObject({
-  cluster: clusterRef.describe('The cluster, which needs an access grant. Cannot be changed.'),
+  cluster: clusterRef
+    .optional()
+    .describe(
+      'The cluster, which needs an access grant. One that enrolled itself has none. Once set, it cannot be changed.',
+    ),
+  connection: z
+    .enum(['Direct', 'Agent'])
+    .optional()
+    .describe('Whether Spaceport dials the cluster, which is the default, or its agent calls.'),
   retryOnRecovery: z
     .boolean()
     .default(false)
@@ -25,7 +36,7 @@ const status = z.strictObject({
   phase: z
     .enum(['Pending', 'Active', 'Degraded', 'Inactive', 'Deregistered'])
     .describe('What the probes have found.'),
-  provider: z.enum(['eks', 'gke', 'aks', 'oidc']).describe('The kind of cluster.'),
+  provider: z.enum(['eks', 'gke', 'aks', 'oidc', 'agent']).describe('The kind of cluster.'),
   cloudID: z.string().describe("The cluster's identity in its cloud."),
   clusterUID: z.string().optional().describe("The UID of the cluster's `kube-system` namespace."),
   version: z.string().optional().describe("The cluster's Kubernetes version."),
@@ -33,12 +44,20 @@ const status = z.strictObject({
     .string()
     .optional()
     .describe("Changes with the cluster's address, which is not stored."),
+  agentVersion: z.string().optional().describe('The SHA-256 of the program that its agent runs.'),
   namespaces: z.int().optional().describe('How many namespaces the last discovery found.'),
   discoveryError: z.string().optional().describe('Why the last discovery failed, if it did.'),
   consecutiveFailures: z.int().optional().describe('Failed probes in a row, counted up to 3.'),
   lastProbeTime: z.string().optional().describe('Up to ten minutes old while nothing changes.'),
   conditions: z.array(condition).optional().describe('`Ready` is true while the space is Active.'),
 });
+
+/** How a cluster that calls in is known. */
+export interface AgentAccess {
+  credentialHash: string;
+  reportingHash: string;
+  key: { name: string; uid: string; limits: KeyLimits };
+}
 
 export type SpaceStatus = z.infer<typeof status> & {
   internal: {
@@ -47,6 +66,7 @@ export type SpaceStatus = z.infer<typeof status> & {
     /** When the newest recorded probe was scheduled. A repeated message counts only once. */
     probedFor?: number;
     activeSince?: number;
+    agent?: AgentAccess;
 
     /** The period for which discovery last ran. */
     discoveredFor?: number;
@@ -57,6 +77,19 @@ export type Phase = SpaceStatus['phase'];
 export interface Space extends Resource {
   spec: z.infer<typeof spec>;
   status: SpaceStatus;
+}
+
+export function isAgentSpace({ spec }: Space): boolean {
+  return spec.connection === 'Agent';
+}
+
+/** For what only a cluster in a cloud account can do. */
+export function clusterOf({ metadata, spec }: Space): ClusterRef {
+  if (spec.cluster) return spec.cluster;
+  throw new Refusal(
+    'Invalid',
+    `the space "${metadata.name}" has no spec.cluster, which says where to dial it`,
+  );
 }
 
 export function isTornDown({ spec: { teardown } }: Space, source: string): boolean {
@@ -93,16 +126,21 @@ export const spaceKind: Kind<Space> = {
     nameColumn,
     { name: 'Status', value: (space) => space.status.phase },
     { name: 'Provider', value: (space) => space.status.provider },
-    { name: 'Region', value: (space) => space.spec.cluster.region },
+    { name: 'Region', value: (space) => space.spec.cluster?.region },
     { name: 'Version', value: (space) => space.status.version },
     { name: 'Namespaces', value: (space) => space.status.namespaces },
-    { name: 'Account', wide: true, value: (space) => space.spec.cluster.accountID },
-    { name: 'Cluster', wide: true, value: (space) => space.spec.cluster.clusterName },
+    { name: 'Connection', wide: true, value: (space) => space.spec.connection ?? 'Direct' },
+    { name: 'Account', wide: true, value: (space) => space.spec.cluster?.accountID },
+    { name: 'Cluster', wide: true, value: (space) => space.spec.cluster?.clusterName },
     { name: 'Message', wide: true, value: (space) => readyOf(space.status)?.message },
     ageColumn,
   ],
   review(space, previous) {
-    const moved = previous && !sameJson(previous.spec.cluster, space.spec.cluster);
+    if (!space.spec.cluster && (!previous || !isAgentSpace(space)))
+      return {
+        faults: [{ field: 'spec.cluster', message: 'required, in order to dial the cluster' }],
+      };
+    const moved = previous?.spec.cluster && !sameJson(previous.spec.cluster, space.spec.cluster);
     const message = 'cannot be changed; register the other cluster as a new space';
     return { faults: moved ? [{ field: 'spec.cluster', message }] : [] };
   },

@@ -35,7 +35,7 @@ export function fillIn(
 /** What templates can see of a space, short of its address, which only a connection knows. */
 export interface Profile {
   metadata: JsonObject;
-  space: { provider: string; region: string; version?: string };
+  space: { provider: string; region?: string; version?: string };
   /** The ClusterDeployment that the services are listed in. */
   deployment?: JsonObject;
 }

@@ -5,6 +5,7 @@ import {
   paginateListObjectsV2,
   type S3Client,
 } from '@aws-sdk/client-s3';
+import { getSignedUrl } from '@aws-sdk/s3-request-presigner';
 import pLimit from 'p-limit';
 import { Superseded } from '../reconcile/state.ts';
 
@@ -14,6 +15,8 @@ export const folders = {
   inventories: 'inventories',
   reports: 'reports',
   charts: 'charts',
+  parcels: 'parcels',
+  programs: 'programs',
 } as const;
 
 /** Reports apart, objects are written once under a fresh key, or their digest, and never changed, so a reader needs no lock. */
@@ -43,6 +46,13 @@ export class Bucket {
         throw new Superseded(`${key} is gone from the bucket`);
       throw error;
     }
+  }
+
+  /** A URL at which anyone can get the object, for five minutes. */
+  link(key: string): Promise<string> {
+    return getSignedUrl(this.#client, new GetObjectCommand({ Bucket: this.#name, Key: key }), {
+      expiresIn: 300,
+    });
   }
 
   async delete(key: string): Promise<void> {

@@ -27,6 +27,10 @@ export class Charts {
     return this.#bucket.put(keyOf(group, digestOfArchive(archive)), archive);
   }
 
+  link(group: string, digest: string): Promise<string> {
+    return this.#bucket.link(keyOf(group, digest));
+  }
+
   async get(group: string, digest: string): Promise<Buffer> {
     const archive = await this.#cache.forceFetch(keyOf(group, digest));
     if (digestOfArchive(archive) !== digest)

@@ -46,10 +46,11 @@ class Lease {
   readonly #table: Table;
   readonly #task: Task;
   readonly #terms: LeaseTerms;
-  readonly #holder = randomUUID();
+  readonly #holder: string;
   #until = 0;
 
-  constructor(table: Table, task: Task, terms: LeaseTerms) {
+  constructor(table: Table, task: Task, terms: LeaseTerms, holder: string = randomUUID()) {
+    this.#holder = holder;
     this.#table = table;
     this.#task = task;
     this.#terms = terms;
@@ -166,6 +167,23 @@ export class Leases {
     } finally {
       clearInterval(heartbeat);
     }
+  }
+
+  /** Takes or extends the lease for a worker elsewhere. Returns for how long, which is 0 while another has it. */
+  async lend(task: Task, holder: string): Promise<number> {
+    return (await new Lease(this.#table, task, this.#terms, holder).acquire())
+      ? this.#terms.durationMs
+      : 0;
+  }
+
+  async isLentTo(task: Task, holder: string): Promise<boolean> {
+    return (await this.#table.get<LeaseItem>(keyOf(task)))?.holder === holder;
+  }
+
+  /** The hints that came in meanwhile were not for that worker, so the task runs once here. */
+  async takeBack(task: Task, holder: string): Promise<void> {
+    await new Lease(this.#table, task, this.#terms, holder).abandon();
+    await this.#queues.wake([task]);
   }
 
   async #wakeLater(task: Task, wakeAt: number | undefined, before: LeaseItem): Promise<void> {

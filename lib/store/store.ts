@@ -3,6 +3,7 @@ import type { KMSClient } from '@aws-sdk/client-kms';
 import type { S3Client } from '@aws-sdk/client-s3';
 import type { SQSClient } from '@aws-sdk/client-sqs';
 import { DynamoDBDocumentClient } from '@aws-sdk/lib-dynamodb';
+import { AgentReports } from './agents.ts';
 import { AuditLog } from './audit.ts';
 import { Bindings } from './bindings.ts';
 import { Bucket } from './bucket.ts';
@@ -11,6 +12,7 @@ import { Claims } from './claims.ts';
 import { overdueTasks, type Task } from './due.ts';
 import { Grants } from './grants.ts';
 import { Leases, type LeaseTerms } from './leases.ts';
+import { Parcels } from './parcels.ts';
 import { type QueueName, Queues } from './queues.ts';
 import { Reports } from './reports.ts';
 import { Resources } from './resources.ts';
@@ -33,6 +35,8 @@ export interface Store {
   audit: AuditLog;
   reports: Reports;
   charts: Charts;
+  agents: AgentReports;
+  parcels: Parcels;
   grants: Grants;
   claims: Claims;
   leases: Leases;
@@ -57,6 +61,8 @@ export function createStore({ clients, ...options }: StoreOptions): Store {
     audit: new AuditLog(table),
     reports: new Reports(bucket),
     charts: new Charts(bucket),
+    agents: new AgentReports(table),
+    parcels: new Parcels(bucket),
     grants: new Grants(table),
     claims: new Claims(table),
     leases: new Leases(table, queues, options.leaseTerms),

@@ -1,5 +1,5 @@
 import { afterAll, describe, expect, it } from 'vitest';
-import { KEY_ARN } from '../../infra/local/aws/kms.ts';
+import { newKeyArn } from '../../infra/local/aws/kms.ts';
 import { Superseded } from '../../lib/reconcile/state.ts';
 import { distributionKind } from '../../lib/resources/distribution.ts';
 import { Sealer } from '../../lib/store/sealer.ts';
@@ -148,7 +148,7 @@ it('refuses a binding write from someone who read an older version', async () =>
 });
 
 it('opens what was sealed only for its owner, and only unaltered', async () => {
-  const sealer = new Sealer(backend.clients.kms, KEY_ARN);
+  const sealer = new Sealer(backend.clients.kms, newKeyArn());
   const sealed = await sealer.seal(Buffer.from('password'), 'mine');
 
   expect(sealed.includes('password')).toBe(false);

@@ -9,7 +9,7 @@ import { unlessMissing } from '../../lib/kube/errors.ts';
 import { eventually } from './shared.ts';
 
 const CLUSTER_SCOPED =
-  /^(Namespace|ClusterRole.*|MultiClusterService|CustomResourceDefinition|APIService|.*WebhookConfiguration)$/;
+  /^(Namespace|ClusterRole.*|ClusterConnection|MultiClusterService|CustomResourceDefinition|APIService|.*WebhookConfiguration)$/;
 
 export function pathOf({ apiVersion, kind, metadata }) {
   const plural = `${kind.toLowerCase().replace(/y$/, 'ie').replace(/sh$/, 'she')}s`;
@@ -63,7 +63,9 @@ export async function startTap(cluster, cleanup) {
         if (answer === 'hang') return;
         if (answer) {
           const status = { kind: 'Status', code: answer.code, message: answer.message };
-          response.writeHead(answer.code, { 'retry-after': '0' }).end(JSON.stringify(status));
+          response
+            .writeHead(answer.code, { 'retry-after': '0' })
+            .end(answer.text ?? JSON.stringify(status));
           return;
         }
       }

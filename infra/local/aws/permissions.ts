@@ -1,3 +1,4 @@
+import { folders } from '../../../lib/store/bucket.ts';
 import { type FunctionName, functionNames, functions } from '../../topology.ts';
 import { signatureOf } from './iam.ts';
 import { AwsError, type AwsRequest, urlOf } from './protocol.ts';
@@ -25,14 +26,10 @@ function allows(name: FunctionName, service: string, request: AwsRequest): boole
       JSON.parse(request.body.toString()).QueueUrl.split('/').at(-1),
     );
   if (service !== 's3') return true;
-  const [, , folder] = urlOf(request).pathname.split('/');
-  if (
-    folder === 'revisions' ||
-    folder === 'inventories' ||
-    folder === 'reports' ||
-    folder === 'charts'
-  )
-    return lists(spec[folder], S3_ACTIONS[request.method]);
+  const folder = Object.values(folders).find(
+    (known) => known === urlOf(request).pathname.split('/')[2],
+  );
+  if (folder) return lists(spec[folder], S3_ACTIONS[request.method]);
   return Boolean(spec.revisions ?? spec.inventories) && request.method === 'GET';
 }
 

@@ -1,10 +1,8 @@
 import pLimit from 'p-limit';
 import { type Bundle, bundleName } from '../../resources/bundle.ts';
-import { withClusterLabels } from '../../resources/cluster-labels.ts';
 import { configMapKind } from '../../resources/config.ts';
 import { helmRepositoryKind } from '../../resources/helm-repository.ts';
-import { sameJson } from '../../resources/json.ts';
-import { groupOf, type Labels, type Resource, uidOf } from '../../resources/meta.ts';
+import { groupOf, type Resource, uidOf } from '../../resources/meta.ts';
 import {
   clusterDeploymentKind,
   clusterLabelsOf,
@@ -12,40 +10,18 @@ import {
   type ServiceOwner,
 } from '../../resources/service-owner.ts';
 import { serviceTemplateKind } from '../../resources/service-template.ts';
-import { spaceKind } from '../../resources/space.ts';
 import { templateChainKind } from '../../resources/template-chain.ts';
 import type { Stored } from '../../store/resources.ts';
-import { noteSpaceWritten } from '../arrival.ts';
 import { withdrawBundle } from '../bundles.ts';
-import { applyTask, type Fleet, hint } from '../fleet.ts';
+import { type Fleet, hint } from '../fleet.ts';
 import type { Chore, GroupView } from '../group-view.ts';
+import { lendLabels } from '../labels.ts';
 import { inputsOf, type StoredCatalog, writeBundle } from './bundles.ts';
 import { brakeOn, groupsTouched, isWantedIn } from './owner-status.ts';
 import { referenceKey } from './pin.ts';
 import { reportTo } from './report.ts';
 
 const nameOf = ({ resource }: Stored<Resource>): string => resource.metadata.name;
-
-async function lendLabels(
-  fleet: Fleet,
-  group: string,
-  name: string,
-  labels: Labels,
-): Promise<void> {
-  const { resources } = fleet.store;
-  for (;;) {
-    const stored = await resources.get(spaceKind, group, name);
-    if (!stored) return;
-    const space = {
-      ...stored.resource,
-      metadata: withClusterLabels(stored.resource.metadata, labels),
-    };
-    if (sameJson(space.metadata, stored.resource.metadata)) return;
-    if (!(await resources.edit(spaceKind, stored, space, { due: applyTask(space) }))) continue;
-    await noteSpaceWritten(fleet, space, stored.resource);
-    return hint(fleet, applyTask(space));
-  }
-}
 
 /** Returns whether it wrote. A write that loses, loses to the planner removing the bundle. */
 async function settle(
@@ -126,7 +102,9 @@ export async function serviceChores(
     ...[...ownerOf]
       .filter(([, { resource }]) => groupsTouched(resource).includes(group))
       .map(([name]) => name),
-    ...[...bundles].filter(([, { resource }]) => resource.spec.services).map(([name]) => name),
+    ...[...bundles]
+      .filter(([, { resource }]) => resource.spec.services && !resource.spec.registration)
+      .map(([name]) => name),
   ]);
   const choreFor =
     (name: string): Chore =>

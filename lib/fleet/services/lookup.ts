@@ -253,7 +253,8 @@ export async function lookUpCharts(
   const templates = all.filter(
     ({ resource }) => resource.spec.helm.chartSpec.sourceRef.name === name,
   );
-  if (!features.has('services')) return repository && Date.now() + durationMs(DEFAULT_INTERVAL);
+  if (!features.has('services') && !features.has('connections'))
+    return repository && Date.now() + durationMs(DEFAULT_INTERVAL);
 
   const dueAt = (subject: Checked): number => {
     const interval = valueAt(subject, 'spec', 'helm', 'chartSpec', 'interval') as

@@ -29,7 +29,10 @@ export function referenceKey({ kind, name }: { kind: string; name: string }): st
   return `${kind}/${name}`;
 }
 
-function stepTo(template: string, { group, templates }: Catalog): Step {
+export function stepTo(
+  template: string,
+  { group, templates }: Pick<Catalog, 'group' | 'templates'>,
+): Step {
   const found = templates.get(template);
   if (!found)
     return {

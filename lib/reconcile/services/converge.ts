@@ -5,6 +5,7 @@ import { displayName, type ObjectRef, objectKey } from '../../resources/manifest
 import { letEditsSettle, mayProceed, type PassContext } from '../context.ts';
 import type { Services } from '../desires.ts';
 import type { Job } from '../job.ts';
+import { foreignDapr, rollOutDapr } from './dapr.ts';
 import { isFrozen, isRelease, type ReleaseEntry, unwatchObjects, watchRecord } from './entries.ts';
 import { CONFLICT, holds } from './judge.ts';
 import { observe, settleRelease } from './release.ts';
@@ -49,7 +50,14 @@ async function installAll(
     if (!entry) throw new Error(`${objectKey(ref)} was not recorded before being installed`);
     const turn = { ...shared, services, entry };
     const blocker = blockerOf(entry, earlier, services.list);
-    await attempt(shared, entry, () => {
+    await attempt(shared, entry, async () => {
+      const { dapr } = services.list;
+      if (dapr)
+        return (
+          (await foreignDapr(turn)) ??
+          (await settleRelease(turn, service)) ??
+          rollOutDapr(turn, dapr)
+        );
       if (service.disable) return disable(shared, entry);
       return blocker ? observe(turn, blocker) : settleRelease(turn, service);
     });

@@ -1,0 +1,50 @@
+// The program that runs inside connected clusters. Its one argument says as which container.
+import { isIPv6 } from 'node:net';
+import { tmpdir } from 'node:os';
+import { daprHealthOf, daprLogsOn, runCollector } from '../lib/agent/collectors.ts';
+import type { Surroundings } from '../lib/agent/home.ts';
+import { runOperator } from '../lib/agent/operator.ts';
+import { runReporter } from '../lib/agent/reporter.ts';
+import { Helm } from '../lib/helm/program.ts';
+import { platform } from '../lib/resources/connections/pod.ts';
+
+function setting(name: string): string {
+  const value = process.env[name];
+  if (!value) throw new Error(`${name} is not set`);
+  return value;
+}
+
+const host = setting('KUBERNETES_SERVICE_HOST');
+const surroundings: Surroundings = {
+  endpoint: setting('SPACEPORT_ENDPOINT'),
+  ca: process.env.SPACEPORT_CA,
+  proxyEnv: process.env,
+  credentials: setting('SPACEPORT_CREDENTIALS'),
+  serviceAccount: setting('SPACEPORT_SERVICE_ACCOUNT'),
+  apiServer: `https://${isIPv6(host) ? `[${host}]` : host}:${setting('KUBERNETES_SERVICE_PORT')}`,
+  program: setting('SPACEPORT_PROGRAM'),
+  tickMs: Number(setting('SPACEPORT_TICK_SECONDS')) * 1000,
+  log: (line) => console.error(`${new Date().toISOString()} ${line}`),
+};
+
+const containers: Record<string, () => Promise<never>> = {
+  operator: () =>
+    runOperator(surroundings, platform.parse(JSON.parse(setting('SPACEPORT_PLATFORM')))),
+  reporter: () => runReporter(surroundings, new Helm(setting('SPACEPORT_HELM'), tmpdir())),
+  'metrics-collector': () => runCollector(surroundings, '/dapr/health', daprHealthOf),
+  'logs-collector': () => {
+    const node = setting('NODE_NAME');
+    return runCollector(
+      surroundings,
+      '/dapr/logs',
+      (cluster, namespace) => daprLogsOn(cluster, namespace, node),
+      { node, lines: [] },
+    );
+  },
+};
+
+const run = containers[process.argv[2] ?? ''];
+if (!run) throw new Error(`give one of ${Object.keys(containers).join(', ')}`);
+// A container's first process gets no default handling of signals. Nothing here needs finishing.
+process.on('SIGTERM', () => process.exit(0));
+await run();

@@ -1,0 +1,5 @@
+image: stand-in:1
+dapr_sentry:
+  tls:
+    root: {}
+    issuer: {}

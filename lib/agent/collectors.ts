@@ -1,0 +1,155 @@
+import { text } from 'node:stream/consumers';
+import type { Cluster } from '../kube/cluster.ts';
+import {
+  DAPR_COMPONENTS,
+  type DaprHealth,
+  type DaprLogs,
+  LOG_LINE_LENGTH,
+  LOG_LINES,
+} from '../resources/connections/messages.ts';
+import { sameJson, valueAt } from '../resources/json.ts';
+import { clip } from '../resources/limits.ts';
+import type { ObjectMeta } from '../resources/meta.ts';
+import { homeWith, ownCluster, type Surroundings } from './home.ts';
+import { repeat } from './loop.ts';
+
+const LOG_WINDOW = new URLSearchParams({
+  sinceSeconds: '3600',
+  tailLines: '500',
+  limitBytes: '500000',
+  timestamps: 'true',
+});
+/** What has not changed is sent again this often, or the installation would forget it. */
+const RESEND_TICKS = 360;
+
+interface Pod {
+  metadata: ObjectMeta;
+  spec: { containers: { name: string }[] };
+  status?: { containerStatuses?: { restartCount: number }[] };
+}
+
+interface Workload {
+  metadata: ObjectMeta;
+  spec: { replicas?: number };
+  status?: { readyReplicas?: number };
+}
+
+const isDapr = ({ metadata }: { metadata: ObjectMeta }): boolean =>
+  metadata.name.startsWith('dapr-');
+
+export async function daprHealthOf(cluster: Cluster, namespace: string): Promise<DaprHealth> {
+  const list = async <T extends { metadata: ObjectMeta }>(
+    api: string,
+    plural: string,
+  ): Promise<T[]> =>
+    (await Array.fromAsync(cluster.list<T>(`${api}/namespaces/${namespace}/${plural}`))).filter(
+      isDapr,
+    );
+  const [deployments, sets, pods] = await Promise.all([
+    list<Workload>('/apis/apps/v1', 'deployments'),
+    list<Workload>('/apis/apps/v1', 'statefulsets'),
+    list<Pod>('/api/v1', 'pods'),
+  ]);
+  const components = [...deployments, ...sets]
+    .slice(0, DAPR_COMPONENTS)
+    .map(({ metadata: { name }, spec, status }) => ({
+      name,
+      ready: status?.readyReplicas ?? 0,
+      desired: spec.replicas ?? 1,
+      restarts: pods
+        .filter(({ metadata }) => metadata.name.startsWith(`${name}-`))
+        .flatMap((pod) => pod.status?.containerStatuses ?? [])
+        .reduce((sum, { restartCount }) => sum + restartCount, 0),
+    }));
+  const injected = cluster.listMetadata(
+    { group: '', version: 'v1', plural: 'pods', namespaced: true },
+    undefined,
+    'dapr.io/sidecar-injected=true',
+  );
+  return { components, sidecars: (await Array.fromAsync(injected, () => 1)).length };
+}
+
+function fieldsOf(entry: string): { level?: unknown; message?: unknown } {
+  try {
+    const parsed: unknown = JSON.parse(entry);
+    return { level: valueAt(parsed, 'level'), message: valueAt(parsed, 'msg') };
+  } catch {
+    const [, quoted, bare] = /\bmsg=(?:"((?:\\.|[^"\\])*)"|(\S+))/.exec(entry) ?? [];
+    return {
+      level: /\blevel=(\w+)/.exec(entry)?.[1],
+      message: quoted?.replace(/\\(.)/g, '$1') ?? bare,
+    };
+  }
+}
+
+/** Dapr logs as JSON or as `key=value`, and Kubernetes puts a time in front. */
+export function complaintsIn(log: string, pod: string): DaprLogs['lines'] {
+  return log.split('\n').flatMap((line): DaprLogs['lines'] => {
+    const [, time, entry = ''] = /^(\S{1,40}) (.*)$/.exec(line) ?? [];
+    const { level, message = entry } = fieldsOf(entry);
+    if (!time || !/^(warn|error|fatal|panic)/.test(String(level))) return [];
+    return [
+      {
+        time,
+        pod,
+        level: String(level).startsWith('warn') ? 'warning' : 'error',
+        message: clip(String(message), LOG_LINE_LENGTH),
+      },
+    ];
+  });
+}
+
+/** Through the API server, so that it needs no access to the node's own files. */
+export async function daprLogsOn(
+  cluster: Cluster,
+  namespace: string,
+  node: string,
+): Promise<DaprLogs> {
+  const lines: DaprLogs['lines'] = [];
+  const path = `/api/v1/namespaces/${namespace}/pods`;
+  for (const { metadata, spec } of (
+    await Array.fromAsync(cluster.list<Pod>(path, `spec.nodeName=${node}`))
+  ).filter(isDapr)) {
+    const reply = await cluster.relay(
+      `${path}/${metadata.name}/log?${LOG_WINDOW}&container=${spec.containers[0]?.name}`,
+      { method: 'GET', headers: { 'accept-encoding': 'identity' } },
+    );
+    // A container that has yet to start has no log.
+    const log = typeof reply === 'number' ? '' : await text(reply);
+    if (typeof reply !== 'number' && reply.statusCode === 200)
+      lines.push(...complaintsIn(log, metadata.name));
+  }
+  return { node, lines: lines.sort((a, b) => (a.time < b.time ? -1 : 1)).slice(-LOG_LINES) };
+}
+
+/** Sends what `collect` finds, when that has changed. `quiet` is what need not be sent at the start. */
+export function runCollector<T>(
+  surroundings: Surroundings,
+  path: string,
+  collect: (cluster: Cluster, namespace: string) => Promise<T>,
+  quiet?: T,
+): Promise<never> {
+  const { tickMs } = surroundings;
+  let [sent, sentAt, namespace, askedAt] = [quiet, 0, undefined as string | undefined, 0];
+  return repeat(surroundings, tickMs, async () => {
+    await using cleanup = new AsyncDisposableStack();
+    const home = cleanup.use(await homeWith(surroundings, 'credential', 'reporting'));
+    if (!namespace || Date.now() - askedAt > 60 * tickMs) {
+      ({ namespace } = await home.send<{ namespace?: string }>('GET', '/dapr'));
+      askedAt = Date.now();
+    }
+    if (!namespace) return undefined;
+    const found = await collect(
+      cleanup.adopt(await ownCluster(surroundings), (held) => held.close()),
+      namespace,
+    );
+    if (
+      sameJson(found, sent) &&
+      (sameJson(found, quiet) || Date.now() - sentAt < RESEND_TICKS * tickMs)
+    )
+      return undefined;
+    await home.send('PUT', path, found);
+    [sent, sentAt] = [found, Date.now()];
+    return undefined;
+  });
+}

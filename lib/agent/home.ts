@@ -1,0 +1,107 @@
+import { readFile } from 'node:fs/promises';
+import { type IncomingMessage, Agent as PlainAgent, get as plainGet } from 'node:http';
+import { Agent, get } from 'node:https';
+import { join } from 'node:path';
+import { buffer } from 'node:stream/consumers';
+import { rootCertificates } from 'node:tls';
+import { Cluster } from '../kube/cluster.ts';
+import { type Call, Connection, type ConnectionOptions } from '../kube/connection.ts';
+import { AGENT_API } from '../resources/connections/messages.ts';
+
+const DOWNLOAD_TIMEOUT_MS = 120_000;
+
+/** Where a Pod finds itself. */
+export interface Surroundings {
+  endpoint: string;
+  ca: string | undefined;
+  /** `HTTPS_PROXY` and its like. */
+  proxyEnv: Record<string, string | undefined>;
+  /** Folders that Kubernetes mounts. */
+  credentials: string;
+  serviceAccount: string;
+  apiServer: string;
+  program: string;
+  tickMs: number;
+  log(line: string): void;
+}
+
+/** Read each time, since Kubernetes replaces the files as their Secrets change. */
+export async function readMounted(folder: string, name: string): Promise<string | undefined> {
+  return (await readFile(join(folder, name), 'utf8').catch(() => '')).trim() || undefined;
+}
+
+/** Never through a proxy. */
+export async function ownCluster(
+  { apiServer, serviceAccount }: Surroundings,
+  beforeWrite?: ConnectionOptions['beforeWrite'],
+): Promise<Cluster> {
+  const ca = await readMounted(serviceAccount, 'ca.crt');
+  return new Cluster(
+    new Connection({
+      server: apiServer,
+      ca,
+      token: () => readMounted(serviceAccount, 'token'),
+      beforeWrite,
+    }),
+  );
+}
+
+/** The installation, as one credential sees it. */
+export class Home {
+  readonly #connection: Connection;
+  readonly #agents: { plain: PlainAgent; secure: Agent };
+  readonly #base: string;
+
+  constructor(
+    { endpoint, ca, proxyEnv }: Pick<Surroundings, 'endpoint' | 'ca' | 'proxyEnv'>,
+    token: string,
+  ) {
+    const [type, group, name] = token.split('.');
+    this.#base = type === 'spaceport-key' ? AGENT_API : `${AGENT_API}/spaces/${group}/${name}`;
+    this.#agents = {
+      plain: new PlainAgent({ proxyEnv }),
+      secure: new Agent({
+        keepAlive: true,
+        proxyEnv,
+        ca: ca ? [...rootCertificates, ca] : undefined,
+      }),
+    };
+    this.#connection = new Connection({
+      server: endpoint,
+      agent: this.#agents.secure,
+      token: async () => token,
+    });
+  }
+
+  send<T>(method: Call['method'], path: string, body?: unknown, query?: Call['query']): Promise<T> {
+    return this.#connection.send(this.#base + path, { method, body, query });
+  }
+
+  /** From a presigned URL, which needs no credential and gets none. */
+  async download(url: string): Promise<Buffer> {
+    const signal = AbortSignal.timeout(DOWNLOAD_TIMEOUT_MS);
+    const response = await new Promise<IncomingMessage>((resolve, reject) => {
+      (url.startsWith('https:')
+        ? get(url, { agent: this.#agents.secure, signal }, resolve)
+        : plainGet(url, { agent: this.#agents.plain, signal }, resolve)
+      ).on('error', reject);
+    });
+    const body = await buffer(response);
+    if (response.statusCode !== 200)
+      throw new Error(`${new URL(url).host} answered ${response.statusCode}`);
+    return body;
+  }
+
+  [Symbol.dispose](): void {
+    this.#connection.close();
+  }
+}
+
+/** With the first of these credentials that the Pod has. */
+export async function homeWith(surroundings: Surroundings, ...names: string[]): Promise<Home> {
+  for (const name of names) {
+    const token = await readMounted(surroundings.credentials, name);
+    if (token) return new Home(surroundings, token);
+  }
+  throw new Error('there is no credential yet');
+}

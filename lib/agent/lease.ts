@@ -1,0 +1,44 @@
+import { LeaseLost } from '../reconcile/state.ts';
+import type { Home } from './home.ts';
+
+const HEARTBEAT_MS = 10_000;
+
+/** The same lease that the apply function takes, so a space has one writer even while it is being switched. */
+export class RemoteLease {
+  readonly #home: Home;
+  readonly #path: string;
+  #until = 0;
+  #timer: NodeJS.Timeout | undefined;
+
+  constructor(home: Home, holder: string) {
+    this.#home = home;
+    this.#path = `/leases/${holder}`;
+  }
+
+  async acquire(): Promise<boolean> {
+    if (!(await this.#extend())) return false;
+    // A renewal that fails needs no handling here: `permit` refuses once the lease runs short.
+    this.#timer = setInterval(() => this.#extend().catch(() => {}), HEARTBEAT_MS);
+    return true;
+  }
+
+  permit(durationMs: number): void {
+    if (performance.now() + durationMs > this.#until)
+      throw new LeaseLost('the lease on this space is about to lapse');
+  }
+
+  async [Symbol.asyncDispose](): Promise<void> {
+    if (!this.#timer) return;
+    clearInterval(this.#timer);
+    // If this fails, the lease lapses by itself.
+    await this.#home.send('DELETE', this.#path).catch(() => {});
+  }
+
+  /** Counted from before the request, on this machine's own clock, which need not agree with any other. */
+  async #extend(): Promise<boolean> {
+    const askedAt = performance.now();
+    const { durationMs } = await this.#home.send<{ durationMs: number }>('PUT', this.#path);
+    this.#until = askedAt + durationMs;
+    return durationMs > 0;
+  }
+}

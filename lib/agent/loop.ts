@@ -1,0 +1,26 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { messageOf } from '../resources/refusal.ts';
+import type { Surroundings } from './home.ts';
+
+/** Runs a step for ever. It may ask for the next sooner. A failure that lasts is logged once. */
+export async function repeat(
+  { log }: Surroundings,
+  periodMs: number,
+  step: () => Promise<number | undefined>,
+): Promise<never> {
+  let lastFailure: string | undefined;
+  for (;;) {
+    let wakeAt: number | undefined;
+    try {
+      wakeAt = await step();
+      if (lastFailure) log('working again');
+      lastFailure = undefined;
+    } catch (error) {
+      if (messageOf(error) !== lastFailure) log(messageOf(error));
+      lastFailure = messageOf(error);
+    }
+    await sleep(
+      Math.max(50, Math.min(periodMs, (wakeAt ?? Number.POSITIVE_INFINITY) - Date.now())),
+    );
+  }
+}

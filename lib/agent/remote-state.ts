@@ -1,0 +1,154 @@
+import { createDecipheriv } from 'node:crypto';
+import { gunzipSync } from 'node:zlib';
+import { digestOfArchive } from '../charts/repository.ts';
+import type { Cluster } from '../kube/cluster.ts';
+import { hasCode } from '../kube/errors.ts';
+import type { Entry } from '../kube/inventory.ts';
+import type { Wanted } from '../kube/wanted.ts';
+import type { Parcel, Part, SyncReply } from '../reconcile/remote.ts';
+import {
+  LeaseLost,
+  type Progress,
+  type Source,
+  type SpaceState,
+  type SpaceView,
+  Superseded,
+} from '../reconcile/state.ts';
+import type { ServiceList } from '../resources/bundle.ts';
+import type { Heartbeat } from '../resources/connections/messages.ts';
+import type { Notice } from '../resources/event.ts';
+import { parseJson } from '../resources/json.ts';
+import { messageOf } from '../resources/refusal.ts';
+import type { Removals } from '../resources/removals.ts';
+import type { Home } from './home.ts';
+
+/** By source UID, with the version of the binding that each is from. */
+export type InventoryCache = Map<string, { version: number; entries: Entry[] }>;
+
+export interface Link {
+  home: Home;
+  beat: Heartbeat;
+  holder: string;
+  inventories: InventoryCache;
+  connect(): Promise<Cluster>;
+}
+
+/** Losing the installation is not the cluster being unreachable, and must not be recorded as that. */
+async function asked<T>(request: Promise<T>): Promise<T> {
+  try {
+    return await request;
+  } catch (error) {
+    if (hasCode(error, 409)) throw new Superseded(error.message);
+    if (hasCode(error, 410)) throw new LeaseLost(error.message);
+    throw new Error(`cannot use the installation: ${messageOf(error)}`, { cause: error });
+  }
+}
+
+function unpack<T>(sealed: Buffer, key: string): T {
+  const decipher = createDecipheriv(
+    'aes-256-gcm',
+    Buffer.from(key, 'base64'),
+    sealed.subarray(0, 12),
+    { authTagLength: 16 },
+  );
+  decipher.setAuthTag(sealed.subarray(12, 28));
+  return parseJson(
+    gunzipSync(Buffer.concat([decipher.update(sealed.subarray(28)), decipher.final()])).toString(),
+  );
+}
+
+/** One space's state as the installation tells it, for the length of one round. */
+export class RemoteState implements SpaceState {
+  readonly #link: Link;
+  #latest: SyncReply | undefined;
+  /** As they were when `progress` was last asked, and saved since. */
+  #bindings: SyncReply['bindings'] = {};
+
+  constructor(link: Link) {
+    this.#link = link;
+  }
+
+  async sync(): Promise<SyncReply> {
+    this.#latest = await asked(this.#link.home.send<SyncReply>('POST', '/sync', this.#link.beat));
+    return this.#latest;
+  }
+
+  async read(): Promise<SpaceView> {
+    const { space, sources, standBy } = await this.sync();
+    if (standBy) throw new LeaseLost('the space has been switched to a direct connection');
+    return { space, sources };
+  }
+
+  async progress(): Promise<Map<string, Progress>> {
+    for (const [uid, binding] of Object.entries(this.#latest?.bindings ?? {})) {
+      if (binding.version > (this.#bindings[uid]?.version ?? 0)) this.#bindings[uid] = binding;
+    }
+    return new Map(Object.entries(this.#bindings).map(([uid, { progress }]) => [uid, progress]));
+  }
+
+  async inventory(source: Source): Promise<Entry[]> {
+    const { inventories } = this.#link;
+    const version = this.#bindings[source.uid]?.version;
+    if (version === undefined) return [];
+    const known = inventories.get(source.uid);
+    const entries =
+      known?.version === version ? known.entries : await this.#part<Entry[]>(source, 'inventory');
+    inventories.set(source.uid, { version, entries });
+    return structuredClone(entries);
+  }
+
+  wanted(source: Source): Promise<Wanted[]> {
+    return this.#part(source, 'wanted');
+  }
+
+  services(source: Source): Promise<{ list: ServiceList; salt: string }> {
+    return this.#part(source, 'services');
+  }
+
+  removals(source: Source): Promise<Removals> {
+    return this.#part(source, 'removals');
+  }
+
+  async chart(digest: string): Promise<Buffer> {
+    const { home } = this.#link;
+    const { url } = await asked(home.send<{ url: string }>('GET', `/charts/${digest}`));
+    const archive = await asked(home.download(url));
+    if (digestOfArchive(archive) !== digest)
+      throw new Error(`the chart ${digest} was altered on its way here`);
+    return archive;
+  }
+
+  async save({ uid }: Source, progress: Progress, inventory?: Entry[]): Promise<void> {
+    const { home, holder } = this.#link;
+    const body = { holder, version: this.#bindings[uid]?.version, progress, inventory };
+    const { version } = await asked(
+      home.send<{ version: number }>('PUT', `/sources/${uid}/binding`, body),
+    );
+    this.#bindings[uid] = { progress, version };
+  }
+
+  async announce({ uid }: Source, notice: Notice): Promise<void> {
+    // The source may be gone already, if that save finished its deletion.
+    await asked(this.#link.home.send('POST', `/sources/${uid}/events`, notice)).catch(
+      (error: unknown) => {
+        if (!(error instanceof Superseded)) throw error;
+      },
+    );
+  }
+
+  connect(): Promise<Cluster> {
+    return this.#link.connect();
+  }
+
+  async #part<T>({ uid, revision, goal }: Source, part: Part): Promise<T> {
+    const { home } = this.#link;
+    const parcel = await asked(
+      home.send<Parcel<T>>('GET', `/sources/${uid}/${part}`, undefined, {
+        at: `${revision} ${goal}`,
+      }),
+    );
+    return 'value' in parcel
+      ? parcel.value
+      : unpack(await asked(home.download(parcel.url)), parcel.key);
+  }
+}

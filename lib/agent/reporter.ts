@@ -1,0 +1,95 @@
+import { randomUUID } from 'node:crypto';
+import type { Helm } from '../helm/program.ts';
+import { takeCensus } from '../kube/census.ts';
+import { decide } from '../reconcile/decide.ts';
+import { findSuspects } from '../reconcile/drift-check.ts';
+import { runPass } from '../reconcile/pass.ts';
+import type { SyncReply } from '../reconcile/remote.ts';
+import { Superseded } from '../reconcile/state.ts';
+import { timingFor } from '../reconcile/timing.ts';
+import { homeWith, ownCluster, type Surroundings } from './home.ts';
+import { RemoteLease } from './lease.ts';
+import { repeat } from './loop.ts';
+import { type InventoryCache, RemoteState } from './remote-state.ts';
+
+/** When a pass is next called for, if ever. */
+function dueAt({ space, sources, bindings }: SyncReply, now: number): number {
+  const times = sources.map((source) => {
+    const decision = decide({
+      source,
+      space,
+      progress: bindings[source.uid]?.progress,
+      recheck: false,
+      now,
+    });
+    if (decision.kind === 'wait') return decision.until;
+    return decision.kind === 'done' ? Number.POSITIVE_INFINITY : now;
+  });
+  return Math.min(...times);
+}
+
+/** The agent proper: calls the installation, and runs on its own cluster the pass that Lambda would. */
+export function runReporter(surroundings: Surroundings, helm: Helm): Promise<never> {
+  const { tickMs, program } = surroundings;
+  const timing = timingFor(tickMs / 1000);
+  const [holder, inventories, recheck] = [
+    randomUUID(),
+    new Map() as InventoryCache,
+    new Set<string>(),
+  ];
+  let [checkedAt, countedAt] = [0, 0];
+
+  return repeat(surroundings, tickMs / 2, async () => {
+    await using cleanup = new AsyncDisposableStack();
+    const home = cleanup.use(await homeWith(surroundings, 'credential'));
+    const cluster = cleanup.adopt(await ownCluster(surroundings), (held) => held.close());
+    const lease = cleanup.use(new RemoteLease(home, holder));
+    const beat = {
+      program,
+      version: await cluster.version(timing.contactTimeoutMs),
+      clusterUID: await cluster.uid(timing.contactTimeoutMs),
+    };
+    const state = new RemoteState({
+      home,
+      beat,
+      holder,
+      inventories,
+      connect: () => ownCluster(surroundings, (ms) => lease.permit(ms)),
+    });
+    const reply = await state.sync();
+    if (reply.standBy) return undefined;
+    // Its heartbeat has just asked for a probe.
+    if (reply.space.phase !== 'Active') return Date.now() + tickMs / 12;
+    for (const uid of inventories.keys()) if (!reply.bindings[uid]) inventories.delete(uid);
+
+    if (Date.now() - checkedAt >= reply.driftEvery * tickMs) {
+      checkedAt = Date.now();
+      for (const uid of await findSuspects(state, cluster)) recheck.add(uid);
+    }
+    let wakeAt: number | undefined = recheck.size > 0 ? 0 : dueAt(reply, Date.now());
+    if (wakeAt <= Date.now()) {
+      if (!(await lease.acquire())) return Date.now() + tickMs / 12;
+      // A hook can keep a pass from calling for minutes, and the space is not down for that.
+      const pulse = setInterval(() => home.send('POST', '/sync', beat).catch(() => {}), tickMs);
+      cleanup.defer(() => clearInterval(pulse));
+      try {
+        wakeAt = await runPass(state, {
+          helm,
+          timing,
+          recheck,
+          willRetry: true,
+          hasTime: () => true,
+        });
+        recheck.clear();
+      } catch (error) {
+        if (!(error instanceof Superseded)) throw error;
+        return Date.now() + tickMs / 12;
+      }
+    }
+    if (reply.wantsCensus && Date.now() - countedAt > 10 * tickMs) {
+      countedAt = Date.now();
+      await home.send('PUT', '/census', await takeCensus(cluster));
+    }
+    return wakeAt;
+  });
+}

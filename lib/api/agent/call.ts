@@ -1,0 +1,29 @@
+import { Refusal } from '../../resources/refusal.ts';
+import { type Space, spaceKey } from '../../resources/space.ts';
+import type { Stored } from '../../store/resources.ts';
+import type { Api, ApiReply, ApiRequest, Call, Route } from '../call.ts';
+import type { Bearer } from './credentials.ts';
+
+export interface AgentCall extends Api {
+  request: ApiRequest;
+  bearer: Bearer;
+  params: Call['params'];
+}
+
+export interface AgentRoute extends Pick<Route, 'method' | 'path'> {
+  handle(call: AgentCall): Promise<ApiReply>;
+}
+
+export const OWN_SPACE = '/agent/v1/spaces/{group}/{name}';
+
+/** The space in the path, if the credential is that space's own. */
+export function ownSpace({ bearer, params }: AgentCall, forReports = false): Stored<Space> {
+  if ('key' in bearer)
+    throw new Refusal('Forbidden', 'an API key can enrol clusters, and nothing else');
+  const own = spaceKey(bearer.space.resource);
+  if (own !== `${params.group}/${params.name}`)
+    throw new Refusal('Forbidden', `this credential is good only for the space ${own}`);
+  if (bearer.reportsOnly && !forReports)
+    throw new Refusal('Forbidden', 'this credential can only report logs and health');
+  return bearer.space;
+}

@@ -1,0 +1,149 @@
+import { declare } from '../../fleet/connections/declare.ts';
+import { enrol } from '../../fleet/connections/enrol.ts';
+import { connectionOf } from '../../fleet/connections/record.ts';
+import { connectionState } from '../../fleet/connections/state.ts';
+import { resolveTask } from '../../fleet/fleet.ts';
+import { deregister } from '../../fleet/registration.ts';
+import { agentManifests } from '../../resources/connections/agent-manifests.ts';
+import {
+  AGENT_API,
+  daprHealth,
+  daprLogs,
+  declaration,
+  enrolment,
+  type Instructions,
+} from '../../resources/connections/messages.ts';
+import { programDigest } from '../../resources/connections/pod.ts';
+import { groupOf, timestamp } from '../../resources/meta.ts';
+import { Refusal } from '../../resources/refusal.ts';
+import { isAgentSpace, spaceKey, spaceKind } from '../../resources/space.ts';
+import { audited } from '../audit.ts';
+import { checked, readBody } from '../body.ts';
+import type { ApiReply } from '../call.ts';
+import { checkRoomForSpace } from '../quota.ts';
+import { type AgentCall, type AgentRoute, OWN_SPACE, ownSpace } from './call.ts';
+
+const DONE: ApiReply = { body: {} };
+
+function enrolCluster({ fleet, bearer, request }: AgentCall): Promise<ApiReply> {
+  if (!('key' in bearer)) throw new Refusal('Forbidden', 'enrolling takes an API key');
+  const { key } = bearer;
+  const asked = checked(enrolment, readBody(request));
+  const subject = {
+    action: 'enrol',
+    kind: spaceKind.kind,
+    group: groupOf(key),
+    name: asked.spec.clusterConfiguration.name,
+  };
+  return audited(
+    { fleet, caller: { arn: `apikey:${groupOf(key)}/${key.metadata.name}` } },
+    subject,
+    async () => ({
+      body: { space: spaceKey(await enrol(fleet, key, asked, () => checkRoomForSpace(fleet))) },
+    }),
+  );
+}
+
+async function configure(call: AgentCall): Promise<ApiReply> {
+  const { fleet, request, program } = call;
+  const { resource: space } = ownSpace(call);
+  const declared = checked(declaration, readBody(request));
+  const { stored, changed } = await declare(fleet, space, declared, await program.digest());
+  // Afterwards, unlike other entries: the operator repeats this request all day.
+  if (changed) {
+    const { kind, metadata } = stored.resource;
+    await fleet.store.audit.open({
+      time: timestamp(Date.now()),
+      actor: `agent:${spaceKey(space)}`,
+      action: 'replace',
+      kind,
+      group: groupOf(space),
+      name: metadata.name,
+      generation: metadata.generation,
+      code: 200,
+    });
+  }
+  const manifests = agentManifests(
+    declared.platform,
+    stored.resource.spec.program,
+    declared.spec.clusterConfiguration.agentConfiguration,
+  );
+  const body: Instructions = {
+    ...(await connectionState(fleet, space, stored.resource)),
+    manifests,
+  };
+  return { body };
+}
+
+/** A space that has been switched to a direct connection stays, and only forgets the cluster's credential. */
+function leave(call: AgentCall): Promise<ApiReply> {
+  const { fleet } = call;
+  const stored = ownSpace(call);
+  const { resource: space } = stored;
+  const subject = {
+    action: 'leave',
+    kind: spaceKind.kind,
+    group: groupOf(space),
+    name: space.metadata.name,
+  };
+  return audited({ fleet, caller: { arn: `agent:${spaceKey(space)}` } }, subject, async () => {
+    const status = { ...space.status, internal: { ...space.status.internal, agent: undefined } };
+    const left = await (isAgentSpace(space)
+      ? deregister(fleet, stored)
+      : fleet.store.resources.setStatus(stored, status));
+    if (!left) throw new Refusal('Conflict', 'the space changed meanwhile; try again');
+    await fleet.store.leases.request(resolveTask(space), ['left']);
+    return DONE;
+  });
+}
+
+async function serveProgram({ fleet, params, program }: AgentCall): Promise<ApiReply> {
+  const digest = checked(programDigest, params.digest);
+  const text =
+    digest === (await program.digest())
+      ? program.text()
+      : await fleet.store.parcels.program(digest);
+  if (text === undefined)
+    throw new Refusal(
+      'NotFound',
+      'this installation never had that program; make the manifests again',
+    );
+  return { body: { program: text } };
+}
+
+export const connectionRoutes: AgentRoute[] = [
+  { method: 'GET', path: `${AGENT_API}/programs/{digest}`, handle: serveProgram },
+  { method: 'POST', path: `${AGENT_API}/enrolments`, handle: enrolCluster },
+  { method: 'PUT', path: `${OWN_SPACE}/connection`, handle: configure },
+  { method: 'DELETE', path: `${OWN_SPACE}/connection`, handle: leave },
+  {
+    method: 'GET',
+    path: `${OWN_SPACE}/dapr`,
+    handle: async (call) => ({
+      body:
+        (await connectionOf(call.fleet, ownSpace(call, true).resource))?.resource.spec.dapr ?? {},
+    }),
+  },
+  {
+    method: 'PUT',
+    path: `${OWN_SPACE}/dapr/health`,
+    handle: (call) =>
+      call.fleet.store.agents
+        .saveHealth(
+          ownSpace(call, true).resource.status.internal.registration,
+          checked(daprHealth, readBody(call.request)),
+        )
+        .then(() => DONE),
+  },
+  {
+    method: 'PUT',
+    path: `${OWN_SPACE}/dapr/logs`,
+    handle: (call) =>
+      call.fleet.store.agents
+        .saveLogs(
+          ownSpace(call, true).resource.status.internal.registration,
+          checked(daprLogs, readBody(call.request)),
+        )
+        .then(() => DONE),
+  },
+];

@@ -1,0 +1,51 @@
+import { hash, randomBytes, timingSafeEqual } from 'node:crypto';
+import type { Fleet } from '../../fleet/fleet.ts';
+import { type ApiKey, apiKeyKind } from '../../resources/connections/api-key.ts';
+import { groupOf } from '../../resources/meta.ts';
+import { Refusal } from '../../resources/refusal.ts';
+import { type Space, spaceKind } from '../../resources/space.ts';
+import type { Stored } from '../../store/resources.ts';
+
+/** Each says what it is and whose, so that one read finds the hash to compare it with. */
+const TOKEN =
+  /^Bearer (spaceport-(key|agent|reporting)\.([a-z0-9-]{1,63})\.([a-z0-9-]{1,63})\.[\w-]{43})$/;
+
+export type Bearer = { key: ApiKey } | { space: Stored<Space>; reportsOnly: boolean };
+
+/** With 256 random bits in it, a plain hash is as good as a slow one. */
+export function newKeySecret(key: ApiKey): { secret: string; hash: string } {
+  const secret = `spaceport-key.${groupOf(key)}.${key.metadata.name}.${randomBytes(32).toString('base64url')}`;
+  return { secret, hash: hash('sha256', secret) };
+}
+
+function matches(token: string, expected: string | undefined): boolean {
+  return (
+    expected !== undefined &&
+    timingSafeEqual(hash('sha256', token, 'buffer'), Buffer.from(expected, 'hex'))
+  );
+}
+
+export async function identifyBearer(
+  { store }: Fleet,
+  authorization: string | undefined,
+): Promise<Bearer> {
+  const [, token, type, group, name] = TOKEN.exec(authorization ?? '') ?? [];
+  if (!token || !name)
+    throw new Refusal('Unauthorized', "this takes an API key or an agent's credential");
+  if (type === 'key') {
+    const key = (await store.resources.get(apiKeyKind, group, name))?.resource;
+    if (key && matches(token, key.status?.internal?.hash)) return { key };
+    throw new Refusal(
+      'Unauthorized',
+      'the API key is not valid: it was revoked, replaced or mistyped',
+    );
+  }
+  const space = await store.resources.get(spaceKind, group, name);
+  const { credentialHash, reportingHash } = space?.resource.status.internal.agent ?? {};
+  if (space && matches(token, type === 'agent' ? credentialHash : reportingHash))
+    return { space, reportsOnly: type !== 'agent' };
+  throw new Refusal(
+    'Unauthorized',
+    'the credential is not valid: its space was deregistered, or never enrolled',
+  );
+}

@@ -1,0 +1,200 @@
+import * as z from 'zod';
+import { noteOutcome } from '../../fleet/apply.ts';
+import { discoverIfDue, isDiscoveryDue } from '../../fleet/discovery.ts';
+import { applyTask, planTask } from '../../fleet/fleet.ts';
+import { factsOf } from '../../fleet/sources.ts';
+import { RegistryState } from '../../fleet/space-state.ts';
+import type { Entry } from '../../kube/inventory.ts';
+import { notice, type Part, parts, type SyncReply, save } from '../../reconcile/remote.ts';
+import type { Source, SpaceView } from '../../reconcile/state.ts';
+import { census, type Heartbeat, heartbeat } from '../../resources/connections/messages.ts';
+import { groupOf, timestamp } from '../../resources/meta.ts';
+import { Refusal } from '../../resources/refusal.ts';
+import { isAgentSpace, type Space, spaceKey } from '../../resources/space.ts';
+import { checked, readBody } from '../body.ts';
+import type { ApiReply } from '../call.ts';
+import { type AgentCall, type AgentRoute, OWN_SPACE, ownSpace } from './call.ts';
+
+const DONE: ApiReply = { body: {} };
+
+function agentSpace(call: AgentCall): Space {
+  const { resource: space } = ownSpace(call);
+  if (!isAgentSpace(space))
+    throw new Refusal('Forbidden', 'the space is connected directly, so its agent stands by');
+  return space;
+}
+
+/** A cluster learns only of the sources that are for it, or that it has something of. */
+async function stateOf(
+  { fleet }: AgentCall,
+  space: Space,
+): Promise<{ state: RegistryState; view: SpaceView }> {
+  const state = new RegistryState(fleet, space, {
+    async saved(source, before, after) {
+      if (noteOutcome(fleet, space, source, before, after))
+        await fleet.store.leases.request(planTask(space), [source.uid]);
+    },
+  });
+  const { space: facts, sources } = await state.read();
+  const bound = await state.progress(sources);
+  return {
+    state,
+    view: {
+      space: facts,
+      sources: sources.filter(({ uid, goal }) => goal === 'Apply' || bound.has(uid)),
+    },
+  };
+}
+
+async function sourceIn(
+  call: AgentCall,
+): Promise<{ space: Space; state: RegistryState; source: Source }> {
+  const space = agentSpace(call);
+  const { state, view } = await stateOf(call, space);
+  const source = view.sources.find(({ uid }) => uid === call.params.source);
+  if (!source) throw new Refusal('Conflict', 'this space has no such source, or no longer');
+  return { space, state, source };
+}
+
+async function noteHeartbeat({ fleet }: AgentCall, space: Space, beat: Heartbeat): Promise<void> {
+  const { store, timing } = fleet;
+  const { phase, agentVersion, internal } = space.status;
+  const [last, now] = [await store.agents.heartbeat(internal.registration), Date.now()];
+  if (last && now - last.at < timing.tickMs * 0.75 && last.program === beat.program) return;
+  await store.agents.saveHeartbeat(internal.registration, { ...beat, at: now });
+  if (phase !== 'Active' || agentVersion !== beat.program)
+    await store.queues.probe({ spaces: [spaceKey(space)], scheduledAt: now, drift: false });
+}
+
+async function sync(call: AgentCall): Promise<ApiReply> {
+  const { fleet, driftEvery } = call;
+  const { resource: space } = ownSpace(call);
+  const beat = checked(heartbeat, readBody(call.request));
+  // The credential has been copied, as by restoring a backup into a new cluster.
+  if (
+    beat.clusterUID !==
+    (space.status.clusterUID ?? space.status.cloudID.replace('kube-system/', ''))
+  ) {
+    throw new Refusal(
+      'Forbidden',
+      `this is not the cluster that was enrolled as ${spaceKey(space)}`,
+    );
+  }
+  await noteHeartbeat(call, space, beat);
+  if (!isAgentSpace(space))
+    return {
+      body: {
+        space: factsOf(space),
+        sources: [],
+        bindings: {},
+        standBy: true,
+        driftEvery,
+      } satisfies SyncReply,
+    };
+  const { state, view } = await stateOf(call, space);
+  return {
+    body: {
+      ...view,
+      bindings: state.recorded(),
+      driftEvery,
+      wantsCensus: isDiscoveryDue(fleet, space),
+    } satisfies SyncReply,
+  };
+}
+
+async function readPart(state: RegistryState, source: Source, part: Part): Promise<unknown> {
+  if (part === 'inventory') return state.inventory(source);
+  if (part === 'removals') return state.removals(source);
+  // A space that is no longer selected gets no more of the source's secrets.
+  if (part === 'wanted') return source.goal === 'Apply' ? state.wanted(source) : [];
+  if (!source.services) throw new Refusal('NotFound', `${source.name} has no services`);
+  const { list, salt } = await state.services(source);
+  if (source.goal === 'Apply') return { list, salt };
+  return {
+    list: {
+      ...list,
+      deployment: undefined,
+      services: list.services.map((service) => ({ ...service, values: [] })),
+    },
+    salt,
+  };
+}
+
+async function part(call: AgentCall): Promise<ApiReply> {
+  const { state, source } = await sourceIn(call);
+  const asked = checked(z.enum(parts), call.params.part);
+  if (asked !== 'inventory' && call.request.query.get('at') !== `${source.revision} ${source.goal}`)
+    throw new Refusal('Conflict', `${source.name} has changed`);
+  return { body: await call.fleet.store.parcels.pack(await readPart(state, source, asked)) };
+}
+
+async function chart(call: AgentCall): Promise<ApiReply> {
+  const space = agentSpace(call);
+  const { state, view } = await stateOf(call, space);
+  for (const source of view.sources.filter(({ goal, services }) => services && goal === 'Apply')) {
+    const steps = (await state.services(source)).list.services.flatMap(({ target, detours }) => [
+      target,
+      ...detours.map(([, step]) => step),
+    ]);
+    const found = steps
+      .flatMap((step) => ('chart' in step ? step.chart.digest : []))
+      .find((digest) => digest === call.params.digest);
+    if (found) return { body: { url: await call.fleet.store.charts.link(groupOf(space), found) } };
+  }
+  throw new Refusal('Conflict', 'no service of this space has that chart, or no longer');
+}
+
+async function saveBinding(call: AgentCall): Promise<ApiReply> {
+  const { space, state, source } = await sourceIn(call);
+  const { holder, version, progress, inventory } = checked(save, readBody(call.request));
+  if (!(await call.fleet.store.leases.isLentTo(applyTask(space), holder)))
+    throw new Refusal('Expired', 'the lease on this space has lapsed');
+  if (state.recorded()[source.uid]?.version !== version)
+    throw new Refusal('Conflict', 'the binding was changed by someone else');
+  await state.save(source, progress, inventory as Entry[] | undefined);
+  return { body: { version: state.recorded()[source.uid]?.version } };
+}
+
+async function announce(call: AgentCall): Promise<ApiReply> {
+  const { state, source } = await sourceIn(call);
+  await state.announce(source, checked(notice, readBody(call.request)));
+  return DONE;
+}
+
+const holderIn = ({ params }: AgentCall): string => checked(z.uuid(), params.holder);
+
+async function takeCensus(call: AgentCall): Promise<ApiReply> {
+  const space = agentSpace(call);
+  const found = checked(census, readBody(call.request));
+  await discoverIfDue(call.fleet, space, async () => ({
+    ...found,
+    takenAt: timestamp(Date.now()),
+  }));
+  return DONE;
+}
+
+export const passRoutes: AgentRoute[] = [
+  { method: 'POST', path: `${OWN_SPACE}/sync`, handle: sync },
+  {
+    method: 'PUT',
+    path: `${OWN_SPACE}/leases/{holder}`,
+    handle: async (call) => ({
+      body: {
+        durationMs: await call.fleet.store.leases.lend(applyTask(agentSpace(call)), holderIn(call)),
+      },
+    }),
+  },
+  {
+    method: 'DELETE',
+    path: `${OWN_SPACE}/leases/{holder}`,
+    handle: (call) =>
+      call.fleet.store.leases
+        .takeBack(applyTask(ownSpace(call).resource), holderIn(call))
+        .then(() => DONE),
+  },
+  { method: 'GET', path: `${OWN_SPACE}/sources/{source}/{part}`, handle: part },
+  { method: 'PUT', path: `${OWN_SPACE}/sources/{source}/binding`, handle: saveBinding },
+  { method: 'POST', path: `${OWN_SPACE}/sources/{source}/events`, handle: announce },
+  { method: 'GET', path: `${OWN_SPACE}/charts/{digest}`, handle: chart },
+  { method: 'PUT', path: `${OWN_SPACE}/census`, handle: takeCensus },
+];

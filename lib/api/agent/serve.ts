@@ -1,0 +1,24 @@
+import { Superseded } from '../../reconcile/state.ts';
+import { Refusal } from '../../resources/refusal.ts';
+import type { Api, ApiReply, ApiRequest } from '../call.ts';
+import { routerFor } from '../router.ts';
+import type { AgentRoute } from './call.ts';
+import { connectionRoutes } from './connection-routes.ts';
+import { identifyBearer } from './credentials.ts';
+import { passRoutes } from './pass-routes.ts';
+
+export const agentRoutes: AgentRoute[] = [...connectionRoutes, ...passRoutes];
+const findRoute = routerFor(agentRoutes);
+
+/** The routes that clusters call. No person's token is good here, and no credential of a cluster's anywhere else. */
+export async function serveAgent(api: Api, request: ApiRequest): Promise<ApiReply> {
+  const bearer = await identifyBearer(api.fleet, request.headers.authorization);
+  const { route, params } = findRoute(request);
+  if (!api.fleet.features.has('connections') && route.method !== 'DELETE')
+    throw new Refusal('Forbidden', 'the connections feature is off in this installation');
+  try {
+    return await route.handle({ ...api, request, bearer, params });
+  } catch (error) {
+    throw error instanceof Superseded ? new Refusal('Conflict', error.message) : error;
+  }
+}

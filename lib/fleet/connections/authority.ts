@@ -1,0 +1,115 @@
+import { randomUUID } from 'node:crypto';
+import { Superseded } from '../../reconcile/state.ts';
+import type { CertificateStatus } from '../../resources/connections/messages.ts';
+import type { StoredKind } from '../../resources/kind.ts';
+import { groupOf, type Resource, timestamp, uidOf } from '../../resources/meta.ts';
+import type { Space } from '../../resources/space.ts';
+import type { Stored } from '../../store/resources.ts';
+import type { Fleet } from '../fleet.ts';
+import { type Certificates, issueCertificates } from './certificates.ts';
+import type { ConnectionRecord, Declared } from './record.ts';
+import { lifetimeMs, renewalAt } from './renewal.ts';
+
+const UNKNOWN_KEY =
+  "the key of Dapr's present root certificate is unknown, so the next renewal makes a new one: restarted and unrestarted applications cannot then call each other";
+
+/** One space's Dapr certificates. The root key never leaves it. It is kept when the space leaves, for its return. */
+export interface Authority extends Resource {
+  spec: { spaceUid: string; issuedAt: number; notAfter: number };
+}
+
+export const authorityKind: StoredKind<Authority> = {
+  kind: 'DaprAuthority',
+  outline: ({ spec }) => ({ spec }),
+};
+
+export async function certificatesIn(
+  { store }: Fleet,
+  stored: Stored<Authority>,
+): Promise<Certificates> {
+  return (await store.resources.revision(stored)).content.certificates as Certificates;
+}
+
+/** One conditional write makes a renewal, so it happens once whatever crashes before or after. */
+async function renew(
+  fleet: Fleet,
+  space: Space,
+  found: Stored<Authority> | undefined,
+  namespace: string,
+  notAfter: number,
+): Promise<Stored<Authority>> {
+  const { resources } = fleet.store;
+  const [now, spaceUid] = [Date.now(), uidOf(space)];
+  const rootKey =
+    found?.resource.spec.spaceUid === spaceUid
+      ? (await certificatesIn(fleet, found)).rootKey
+      : undefined;
+  const metadata = {
+    name: space.metadata.name,
+    namespace: groupOf(space),
+    uid: randomUUID(),
+    ...found?.resource.metadata,
+    generation: (found?.resource.metadata.generation ?? 0) + 1,
+  };
+  const authority = {
+    apiVersion: 'v1',
+    kind: authorityKind.kind,
+    metadata,
+    spec: { spaceUid, issuedAt: now, notAfter },
+    certificates: await issueCertificates(namespace, now, notAfter, rootKey),
+  };
+  const stored = await (found
+    ? resources.edit(authorityKind, found, authority)
+    : resources.create(authorityKind, authority));
+  if (!stored)
+    throw new Superseded(`the certificates of ${metadata.name} were renewed by someone else`);
+  const message = `Dapr has new certificates, valid until ${timestamp(notAfter)}, with ${rootKey ? 'the same root key' : 'a new root key'}`;
+  await resources.announce(space, { type: 'Normal', reason: 'CertificatesIssued', message });
+  return stored;
+}
+
+export interface Custody {
+  /** Once there are any, they are supplied for good: without them the chart would empty Dapr's Secret. */
+  authority: Stored<Authority> | undefined;
+  status: CertificateStatus | undefined;
+  wakeAt: number | undefined;
+}
+
+/** Renews the certificates if that is due. */
+export async function keepCertificates(
+  fleet: Fleet,
+  space: Space,
+  record: ConnectionRecord,
+  { spec }: Declared,
+): Promise<Custody> {
+  const found = await fleet.store.resources.get(authorityKind, groupOf(space), space.metadata.name);
+  let authority = found?.resource.spec.spaceUid === uidOf(space) ? found : undefined;
+  const management = spec.clusterConfiguration.certificateManagement;
+  const { rootNotAfter } = record.spec;
+  const present = (): { issuedAt?: number; notAfter: number } | undefined =>
+    authority?.resource.spec ?? (rootNotAfter ? { notAfter: rootNotAfter } : undefined);
+  const dueAt = (): number | undefined =>
+    management?.enabled
+      ? renewalAt(present() ?? { notAfter: 0 }, management, Date.now())
+      : undefined;
+
+  if (management && (dueAt() ?? Number.POSITIVE_INFINITY) <= Date.now()) {
+    authority = await renew(
+      fleet,
+      space,
+      found,
+      spec.daprConfiguration.namespace,
+      Date.now() + lifetimeMs(management),
+    );
+  }
+  const [{ issuedAt, notAfter } = {}, wakeAt] = [present(), dueAt()];
+  const shown = (time: number | undefined): string | undefined =>
+    time === undefined ? undefined : timestamp(time);
+  const status = {
+    issuedAt: shown(issuedAt),
+    notAfter: shown(notAfter),
+    nextRenewal: shown(wakeAt),
+    message: authority ? undefined : UNKNOWN_KEY,
+  };
+  return { authority, status: notAfter ? status : undefined, wakeAt };
+}

@@ -1,0 +1,46 @@
+import { bundleKind, bundleName } from '../../resources/bundle.ts';
+import type { ConnectionState } from '../../resources/connections/messages.ts';
+import { groupOf, readyOf, timestamp, uidOf } from '../../resources/meta.ts';
+import { currentStatus } from '../../resources/source-status.ts';
+import { type Space, spaceKey } from '../../resources/space.ts';
+import type { Fleet } from '../fleet.ts';
+import type { ConnectionRecord } from './record.ts';
+
+export async function connectionState(
+  { store }: Fleet,
+  space: Space,
+  record: ConnectionRecord,
+): Promise<ConnectionState> {
+  const [heard, bundle] = await Promise.all([
+    store.agents.heartbeat(space.status.internal.registration),
+    store.resources.get(
+      bundleKind,
+      groupOf(space),
+      bundleName({ kind: record.kind, name: space.metadata.name }),
+    ),
+  ]);
+  const { owner } = bundle?.resource.spec ?? {};
+  const current =
+    bundle && owner?.uid === uidOf(record) && owner.generation === record.metadata.generation;
+  const conditions = Object.entries({
+    Connected: readyOf(space.status),
+    DaprReady: current ? readyOf(currentStatus(bundle.resource)) : undefined,
+  }).map(([type, ready]) => ({
+    type,
+    status: ready?.status ?? 'False',
+    reason: ready?.reason ?? 'Progressing',
+    message: ready?.message ?? 'Queued',
+  }));
+  return {
+    space: spaceKey(space),
+    id: uidOf(space),
+    agent: {
+      wanted: record.spec.program,
+      running: heard?.program,
+      lastHeard: heard && timestamp(heard.at),
+    },
+    conditions,
+    dapr: record.spec.dapr,
+    certificates: record.status?.certificates,
+  };
+}

@@ -1,0 +1,29 @@
+import { withClusterLabels } from '../resources/cluster-labels.ts';
+import { sameJson } from '../resources/json.ts';
+import type { Labels } from '../resources/meta.ts';
+import { spaceKind } from '../resources/space.ts';
+import { noteSpaceWritten } from './arrival.ts';
+import { applyTask, type Fleet, hint } from './fleet.ts';
+
+/** Gives a space the labels of another object. `lender` is the annotation that remembers which. */
+export async function lendLabels(
+  fleet: Fleet,
+  group: string,
+  name: string,
+  labels: Labels,
+  lender?: string,
+): Promise<void> {
+  const { resources } = fleet.store;
+  for (;;) {
+    const stored = await resources.get(spaceKind, group, name);
+    if (!stored) return;
+    const space = {
+      ...stored.resource,
+      metadata: withClusterLabels(stored.resource.metadata, labels, lender),
+    };
+    if (sameJson(space.metadata, stored.resource.metadata)) return;
+    if (!(await resources.edit(spaceKind, stored, space, { due: applyTask(space) }))) continue;
+    await noteSpaceWritten(fleet, space, stored.resource);
+    return hint(fleet, applyTask(space));
+  }
+}

@@ -1,0 +1,89 @@
+import * as z from 'zod';
+import { jobState } from '../resources/binding.ts';
+import { limits } from '../resources/limits.ts';
+import type { Progress, SpaceView } from './state.ts';
+
+// `SpaceState` over HTTP, for a pass that runs inside its cluster.
+
+export interface SyncReply extends SpaceView {
+  /** By source UID. `version` is what a save has to name. */
+  bindings: Record<string, { progress: Progress; version: number }>;
+  /** An admin has switched the space to a direct connection. */
+  standBy?: boolean;
+  driftEvery: number;
+  wantsCensus?: boolean;
+}
+
+/** Either the thing itself, or where to get it: gzipped, and encrypted with the key. */
+export type Parcel<T> = { value: T } | { url: string; key: string };
+
+export const parts = ['wanted', 'services', 'removals', 'inventory'] as const;
+export type Part = (typeof parts)[number];
+
+// A cluster is trusted with its own space, but what it sends is shown beside what others send.
+
+const short = z.string().max(253);
+const message = z.string().max(2 * limits.messageLength);
+const time = z
+  .number()
+  .min(0)
+  .max(2 ** 45);
+const failure = z.object({ class: z.enum(['Waiting', 'Rejected']), reason: short, message });
+
+const object = z.looseObject({
+  group: short,
+  version: short,
+  kind: short,
+  namespace: short,
+  name: short,
+  listedAs: z.string().optional(),
+  applied: z
+    .looseObject({
+      digest: short,
+      resource: z.object({ group: short, version: short, plural: short, namespaced: z.boolean() }),
+      fields: short,
+    })
+    .optional(),
+  failure: failure.optional(),
+  kept: z.object({ why: z.string(), lasting: z.boolean() }).optional(),
+  drifted: z.enum(['Changed', 'Deleted']).optional(),
+});
+
+const release = z.looseObject({
+  dependsOn: z.array(z.string()),
+  options: z.looseObject({}),
+  objects: z.array(object),
+  remark: z.object({ reason: short, message }).optional(),
+  verdict: z.object({ ready: z.boolean(), since: time }).optional(),
+});
+
+const mark = z.literal(true).optional();
+
+export const save = z.object({
+  holder: z.uuid(),
+  version: z.int().optional(),
+  progress: z.object({
+    revision: z.int(),
+    goal: z.enum(['Apply', 'Delete', 'None']),
+    inputs: short.optional(),
+    clusterUID: short.optional(),
+    state: jobState,
+    reason: short.optional(),
+    message: message.optional(),
+    attempts: z.int(),
+    waits: z.int(),
+    resume: mark,
+    triedAll: mark,
+    fresh: mark,
+    emptied: mark,
+    nextAttemptAt: time.optional(),
+    updatedAt: time,
+  }),
+  inventory: z.array(object.extend({ release: release.optional() })).optional(),
+});
+
+export const notice = z.object({
+  type: z.enum(['Normal', 'Warning']),
+  reason: z.string().regex(/^\w{1,63}$/),
+  message: z.string(),
+});

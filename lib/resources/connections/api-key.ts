@@ -1,0 +1,65 @@
+import * as z from 'zod';
+import { valueAt } from '../json.ts';
+import { ageColumn, type Kind, nameColumn } from '../kind.ts';
+import { type Labels, labelKey, labelValue, plainName, type Resource } from '../meta.ts';
+
+export const CLUSTER_TYPE_LABEL = 'spaceport.dev/cluster-type';
+
+const spec = z.strictObject({
+  allowedLabels: z
+    .record(labelKey, z.array(labelValue.or(z.literal('*'))))
+    .optional()
+    .describe(
+      "The labels that a cluster may claim, each with its values or `*`. Without it, any but Spaceport's own.",
+    ),
+  namePrefix: z.string().max(63).optional().describe("How a cluster's name has to begin."),
+});
+export type KeyLimits = z.infer<typeof spec>;
+
+const status = z.strictObject({
+  issuedAt: z
+    .string()
+    .optional()
+    .describe('When its secret was last made. Without one, it admits nobody.'),
+});
+
+export interface ApiKey extends Resource {
+  spec: KeyLimits;
+  status?: z.infer<typeof status> & { internal?: { hash: string } };
+}
+
+/** Labels and names select sources, and with them secrets. Returns why a cluster may not claim these. */
+export function claimFault(
+  { allowedLabels, namePrefix = '' }: KeyLimits,
+  name: string,
+  labels: Labels,
+): string | undefined {
+  if (!name.startsWith(namePrefix))
+    return `the API key allows only names that begin with "${namePrefix}"`;
+  const refused = Object.entries(labels).find(([key, value]) => {
+    const values = valueAt(allowedLabels, key) as string[] | undefined;
+    if (values) return !values.includes(value) && !values.includes('*');
+    return (
+      key !== CLUSTER_TYPE_LABEL &&
+      (allowedLabels !== undefined || key.startsWith('spaceport.dev/'))
+    );
+  });
+  return refused && `the API key does not allow the label ${refused.join('=')}`;
+}
+
+export const apiKeyKind: Kind<ApiKey> = {
+  group: 'spaceport.dev',
+  version: 'v1alpha1',
+  kind: 'ApiKey',
+  plural: 'apikeys',
+  namespaced: true,
+  feature: 'connections',
+  description:
+    'Lets clusters enrol themselves in the group, and nothing else. `spaceport apikeys` makes its secret, and deleting it revokes that.',
+  name: plainName,
+  fields: {
+    spec: spec.prefault({}).describe('What a cluster may claim.'),
+    status: status.describe('The state of its secret.'),
+  },
+  columns: [nameColumn, { name: 'Issued', value: (key) => key.status?.issuedAt }, ageColumn],
+};

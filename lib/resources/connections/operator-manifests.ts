@@ -1,0 +1,87 @@
+import type { Manifest } from '../manifest.ts';
+import { AGENT, LOGS_COLLECTOR, MARKER } from './agent-manifests.ts';
+import { CONNECTIONS, connectionCrd } from './cluster-connection.ts';
+import {
+  accountWith,
+  container,
+  type Launch,
+  podTemplate,
+  RBAC,
+  rbacObject,
+  restrictedNamespace,
+} from './pod.ts';
+
+export const OPERATOR = 'spaceport-operator';
+/** As the format has them, so that a Secret written for it works. */
+export const OPERATOR_NAMESPACE = 'diagrid-cloud-operator';
+export const API_KEY_SECRET = 'diagrid-operator-apikey';
+export const CREDENTIAL_SECRET = 'spaceport-credential';
+
+/** It may write its own objects, by name, and delete nothing. */
+function rules(): object[] {
+  const own = (
+    group: string,
+    resources: string[],
+    resourceNames: string[],
+    verbs = ['get', 'create', 'patch'],
+  ): object => ({ apiGroups: [group], resources, resourceNames, verbs });
+  return [
+    {
+      apiGroups: [CONNECTIONS.group],
+      resources: [CONNECTIONS.plural, `${CONNECTIONS.plural}/status`],
+      verbs: ['get', 'patch'],
+    },
+    own('', ['namespaces'], ['kube-system'], ['get']),
+    own('', ['configmaps'], ['dapr-trust-bundle'], ['get']),
+    own('', ['namespaces'], [AGENT]),
+    own('', ['configmaps'], [MARKER]),
+    own('', ['secrets'], [AGENT, CREDENTIAL_SECRET]),
+    own('', ['serviceaccounts'], [AGENT, LOGS_COLLECTOR]),
+    own('apps', ['deployments', 'daemonsets'], [AGENT, LOGS_COLLECTOR]),
+    own(RBAC, ['clusterrolebindings'], [AGENT, LOGS_COLLECTOR]),
+    own(RBAC, ['clusterroles'], [LOGS_COLLECTOR], ['get', 'create', 'patch', 'bind']),
+    own(RBAC, ['clusterroles'], ['cluster-admin'], ['bind']),
+    // Kubernetes lets nobody make a role with rights that they lack.
+    { apiGroups: [''], resources: ['pods'], verbs: ['list'] },
+    { apiGroups: [''], resources: ['pods/log'], verbs: ['get'] },
+  ];
+}
+
+export function operatorManifests(launch: Launch, apiKey: string | undefined): Manifest[] {
+  const metadata = (name: string): Manifest['metadata'] => ({
+    name,
+    namespace: OPERATOR_NAMESPACE,
+  });
+  const env = [{ name: 'SPACEPORT_PLATFORM', value: JSON.stringify(launch.platform) }];
+  const pod = podTemplate(launch, {
+    name: OPERATOR,
+    credentials: [
+      { name: API_KEY_SECRET, key: 'apikey' },
+      { name: CREDENTIAL_SECRET, key: 'credential' },
+    ],
+    containers: [container(launch, 'operator', { env })],
+  });
+  return [
+    restrictedNamespace(OPERATOR_NAMESPACE, launch.platform),
+    connectionCrd(),
+    rbacObject('ClusterRole', OPERATOR, { rules: rules() }),
+    ...accountWith(OPERATOR, OPERATOR, OPERATOR_NAMESPACE),
+    ...(apiKey
+      ? [
+          {
+            apiVersion: 'v1',
+            kind: 'Secret',
+            metadata: metadata(API_KEY_SECRET),
+            type: 'Opaque',
+            data: { apikey: btoa(apiKey) },
+          },
+        ]
+      : []),
+    {
+      apiVersion: 'apps/v1',
+      kind: 'Deployment',
+      metadata: metadata(OPERATOR),
+      spec: { replicas: 1, strategy: { type: 'Recreate' }, ...pod },
+    },
+  ];
+}
