@@ -18,7 +18,7 @@ import { type Condition, type ObjectMeta, timestamp } from '../resources/meta.ts
 import { messageOf } from '../resources/refusal.ts';
 import { enrol, heldBy, hold, reportingCredential } from './credential.ts';
 import { Home, ownCluster, type Surroundings } from './home.ts';
-import { installAgent, read, whyAgentIsNotReady } from './installation.ts';
+import { installAgent, REMOVED, read, whyAgentIsNotReady } from './installation.ts';
 import { repeat } from './loop.ts';
 
 const ADDRESS: Address = { resource: CONNECTIONS, namespace: undefined, name: CONNECTION_NAME };
@@ -30,8 +30,10 @@ type Verdict = ConnectionState['conditions'][number];
 
 interface Status extends Partial<Pick<ConnectionState, 'space' | 'id' | 'certificates'>> {
   observedGeneration?: number;
-  /** The generation for which the agent was last installed in full. */
-  installedGeneration?: number;
+  /** The agent has been installed in full. */
+  installed?: boolean;
+  /** The generation at which it was found removed. Only a later one has it back. */
+  removedAt?: number;
   agentVersion?: string;
   conditions?: Condition[];
 }
@@ -57,13 +59,16 @@ function withNetwork(surroundings: Surroundings, { spec }: ClusterConnection): S
 }
 
 async function presentRoot(cluster: Cluster, namespace: string): Promise<Declaration['root']> {
-  const pem = valueAt(
-    await read(cluster, 'v1', 'ConfigMap', 'dapr-trust-bundle', namespace),
+  // Not the ConfigMap, which Dapr has had only since 1.12.
+  const encoded = valueAt(
+    await read(cluster, 'v1', 'Secret', 'dapr-trust-bundle', namespace),
     'data',
     'ca.crt',
   );
   try {
-    return { notAfter: new X509Certificate(String(pem)).validToDate.getTime() };
+    return {
+      notAfter: new X509Certificate(Buffer.from(String(encoded), 'base64')).validToDate.getTime(),
+    };
   } catch {
     return undefined;
   }
@@ -118,11 +123,13 @@ async function connect(
     declaration,
   );
 
+  const installed =
+    status?.installed === true && (status.removedAt ?? metadata.generation) === metadata.generation;
   const failure = await installAgent(
     cluster,
     manifests,
     { credential, reporting: reportingCredential(credential) },
-    status?.installedGeneration === metadata.generation,
+    installed,
   );
   const unready = failure ? undefined : await whyAgentIsNotReady(cluster);
   const agentReady = verdict(
@@ -130,12 +137,13 @@ async function connect(
     failure ??
       (unready ? { reason: 'NotReady', message: `waiting for the agent: ${unready}` } : undefined),
   );
-  const installedGeneration = failure ? status?.installedGeneration : metadata.generation;
+
   return {
     space,
     id,
     certificates,
-    installedGeneration,
+    installed: installed || !failure,
+    removedAt: failure === REMOVED ? metadata.generation : undefined,
     agentVersion: agent.running,
     conditions: conditionsOf(connection, [agentReady, ...conditions]),
   };

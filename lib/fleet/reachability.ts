@@ -14,6 +14,8 @@ export type ProbeResult = Found | { reason: string; message: string };
 
 function reached(status: SpaceStatus, found: Found, now: number): SpaceStatus {
   const activeSince = status.phase === 'Active' ? status.internal.activeSince : now;
+  const upgraded = found.agentVersion && found.agentVersion !== status.agentVersion;
+  const agentSince = upgraded ? now : status.internal.agentSince;
   return {
     ...status,
     ...found,
@@ -22,7 +24,7 @@ function reached(status: SpaceStatus, found: Found, now: number): SpaceStatus {
     conditions: [
       readyCondition(true, { reason: 'Reachable', message: '' }, status.conditions, now),
     ],
-    internal: { ...status.internal, activeSince },
+    internal: { ...status.internal, activeSince, agentSince },
   };
 }
 

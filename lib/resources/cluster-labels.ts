@@ -5,7 +5,7 @@ import { type Labels, labels as labelsSchema, type ObjectMeta } from './meta.ts'
 const DEPLOYMENT_LABELS = 'spaceport.dev/cluster-labels';
 export const CONNECTION_LABELS = 'spaceport.dev/connection-labels';
 
-function lentTo({ annotations }: ObjectMeta, lender: string): Labels {
+export function lentTo({ annotations }: ObjectMeta, lender: string): Labels {
   try {
     return labelsSchema.parse(JSON.parse(annotations?.[lender] ?? '{}'));
   } catch {

@@ -54,6 +54,7 @@ const status = z.strictObject({
 
 /** How a cluster that calls in is known. */
 export interface AgentAccess {
+  clusterUID: string;
   credentialHash: string;
   reportingHash: string;
   key: { name: string; uid: string; limits: KeyLimits };
@@ -67,6 +68,8 @@ export type SpaceStatus = z.infer<typeof status> & {
     probedFor?: number;
     activeSince?: number;
     agent?: AgentAccess;
+    /** Since when it has run `agentVersion`. */
+    agentSince?: number;
 
     /** The period for which discovery last ran. */
     discoveredFor?: number;

@@ -119,7 +119,11 @@ beforeAll(async () => {
 });
 
 it('connects, through the proxy that it is given, within what its key allows', async () => {
-  key = (await cli('apikeys create edge --allow-label env=prod --allow-label name=*')).trim();
+  key = (
+    await cli(
+      'apikeys create edge --allow-label env=prod --allow-label name=* --allow-label spaceport.dev/cluster-type=prod',
+    )
+  ).trim();
   operatorYaml = await cli(
     `operator manifests --kubernetes-distro eks --kubernetes-version 1.34.1 --api-key ${key}`,
   );
@@ -279,7 +283,11 @@ it('renews the certificates in their slot, once, so that old and new verify each
   const bundle = () => valuesOn(admin, DAPR, 'dapr-trust-bundle');
   await admin.patch(secretIn(DAPR, 'dapr-trust-bundle'), { data: { 'jwt.key': btoa('theirs') } });
   const [before, now, writes] = [await bundle(), new Date(), fleet.taps.two.requests.length];
-  const stored = await store.resources.get(authorityKind, 'default', SPACE);
+  const stored = await store.resources.get(
+    authorityKind,
+    'default',
+    (await fleet.api('GET', `/spaces/${SPACE}`)).status.clusterUID,
+  );
   await store.resources.edit(authorityKind, stored, {
     ...stored.resource,
     spec: { ...stored.resource.spec, issuedAt: now - 91 * 86_400_000 },
@@ -311,7 +319,11 @@ it('renews the certificates in their slot, once, so that old and new verify each
     ['old-root', 'new-issuer'],
   ])
     succeeded(
-      await run('openssl', ['verify', '-x509_strict', '-CAfile', anchor, issuer], { cwd: dir }),
+      await run(
+        'openssl',
+        ['verify', '-x509_strict', '-verify_hostname', 'cluster.local', '-CAfile', anchor, issuer],
+        { cwd: dir },
+      ),
     );
   expect([
     after['issuer.key'] === before['issuer.key'],
@@ -381,6 +393,19 @@ it('refuses a revoked key, a duplicate, and a credential beyond its own space', 
   );
   await expect(enrol(key, 'second', clusterUID)).rejects.toThrow('a cluster connects only once');
   await expect(enrol(key, SPACE, clusterUID)).rejects.toThrow('with another credential');
+  await fleet.apply({
+    apiVersion: 'k0rdent.mirantis.com/v1beta1',
+    kind: 'ClusterDeployment',
+    metadata: { name: 'vault' },
+    spec: { config: { clusterLabels: { tier: 'secret' } } },
+  });
+  await expect(enrol(key, 'vault', 'another-cluster')).rejects.toThrow(
+    'tier=secret, which comes with this name',
+  );
+  fleet.addCluster('walled');
+  await fleet.promote('walled');
+  await cli('clusters switch walled agent');
+  expect(await enrol(key, 'walled', 'never-reached')).toEqual({ space: 'default/walled' });
   await enrol(key, 'other', 'another-cluster');
   for (const { method, path } of agentRoutes.filter((route) => route.path.includes('{group}'))) {
     const send = (token) =>
@@ -515,7 +540,16 @@ it('leaves in order: the agent stays away, and workloads stay', async () => {
   const [id] = /^[\da-f-]{36}(?= +default +edge +Agent)/m.exec(await cli('clusters list'));
   const { uid } = (await admin.get(workload('dapr-sentry', DAPR))).metadata;
 
-  await there('delete --wait=false -f -', await cli(`clusters manifests ${id}`));
+  const manifests = await cli(`clusters manifests ${id}`);
+  await configure({
+    clusterConfiguration: {
+      agentConfiguration: {
+        agentDeployment: { reporter: { resources: { limits: { memory: 'lots' } } } },
+      },
+    },
+  });
+  await reports('AgentReady', { reason: 'Invalid' });
+  await there('delete --wait=false -f -', manifests);
   await reports('AgentReady', { reason: 'AgentRemoved' });
   const polls = () =>
     fleet.taps.two.requests.filter(({ url }) =>

@@ -109,6 +109,24 @@ it('starts clusters, rolls the example out, serves kubectl from any shell, and l
   ).toEqual(['kubeconfig', 'logs']);
 });
 
+it('adds a cluster that connects itself', async () => {
+  const args = npmStart(
+    '--clusters',
+    '1',
+    '--connected',
+    '1',
+    '--dir',
+    folderWith(),
+    '--tick',
+    '2',
+    '--once',
+  );
+
+  expect(succeeded(await run('npm', args, { cwd: root, env: env() }))).toContain(
+    'baseline is Ready on 2/2',
+  );
+});
+
 it.each(['SIGINT', 'SIGKILL'])(
   'leaves no process after %s in the middle of starting',
   async (signal) => {

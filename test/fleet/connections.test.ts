@@ -56,12 +56,12 @@ it('renews once in a slot, however often it looks, over a year', () => {
   expect(renewals).toBe(10);
 });
 
-const proven = { program: 'new', running: 'new', active: true, programSince: 0 };
+const proven = { program: 'new', running: 'new', active: true, runningSince: 0 };
 
 it.each([
   [[], true],
   [[proven], true],
-  [[proven, { ...proven, programSince: 99 }], false],
+  [[proven, { ...proven, runningSince: 99 }], false],
   [[proven, { ...proven, running: 'old' }], false],
   [[proven, { ...proven, active: false }], false],
   [[proven, { ...proven, program: 'old', running: 'old' }], false],
@@ -80,6 +80,8 @@ it.each([
     { 'spaceport.dev/cluster-type': 'prod' },
     'cluster-type=prod',
   ],
+  [{ allowedLabels: {} }, { 'spaceport.dev/cluster-type': 'prod' }, 'cluster-type=prod'],
+  [{ allowedLabels: {} }, { 'spaceport.dev/cluster-type': 'nonprod' }, undefined],
   [{ namePrefix: 'shop-' }, {}, 'begin with "shop-"'],
 ])('with the limits %j, judges the labels %j', (limits, labels, fault) => {
   expect(claimFault(limits, 'edge', labels)).toEqual(fault && expect.stringContaining(fault));

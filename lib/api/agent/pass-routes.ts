@@ -71,10 +71,7 @@ async function sync(call: AgentCall): Promise<ApiReply> {
   const { resource: space } = ownSpace(call);
   const beat = checked(heartbeat, readBody(call.request));
   // The credential has been copied, as by restoring a backup into a new cluster.
-  if (
-    beat.clusterUID !==
-    (space.status.clusterUID ?? space.status.cloudID.replace('kube-system/', ''))
-  ) {
+  if (beat.clusterUID !== space.status.internal.agent?.clusterUID) {
     throw new Refusal(
       'Forbidden',
       `this is not the cluster that was enrolled as ${spaceKey(space)}`,

@@ -2,7 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { Superseded } from '../../reconcile/state.ts';
 import type { CertificateStatus } from '../../resources/connections/messages.ts';
 import type { StoredKind } from '../../resources/kind.ts';
-import { groupOf, type Resource, timestamp, uidOf } from '../../resources/meta.ts';
+import { groupOf, type Resource, timestamp } from '../../resources/meta.ts';
 import type { Space } from '../../resources/space.ts';
 import type { Stored } from '../../store/resources.ts';
 import type { Fleet } from '../fleet.ts';
@@ -13,15 +13,17 @@ import { lifetimeMs, renewalAt } from './renewal.ts';
 const UNKNOWN_KEY =
   "the key of Dapr's present root certificate is unknown, so the next renewal makes a new one: restarted and unrestarted applications cannot then call each other";
 
-/** One space's Dapr certificates. The root key never leaves it. It is kept when the space leaves, for its return. */
+/** One cluster's Dapr certificates, named by its UID. The root key never leaves it. It is kept for a cluster's return. */
 export interface Authority extends Resource {
-  spec: { spaceUid: string; issuedAt: number; notAfter: number };
+  spec: { issuedAt: number; notAfter: number };
 }
 
 export const authorityKind: StoredKind<Authority> = {
   kind: 'DaprAuthority',
   outline: ({ spec }) => ({ spec }),
 };
+
+const clusterUidOf = ({ status }: Space): string => status.internal.agent?.clusterUID ?? '';
 
 export async function certificatesIn(
   { store }: Fleet,
@@ -39,30 +41,28 @@ async function renew(
   notAfter: number,
 ): Promise<Stored<Authority>> {
   const { resources } = fleet.store;
-  const [now, spaceUid] = [Date.now(), uidOf(space)];
-  const rootKey =
-    found?.resource.spec.spaceUid === spaceUid
-      ? (await certificatesIn(fleet, found)).rootKey
-      : undefined;
+  const now = Date.now();
+  const rootKey = found && (await certificatesIn(fleet, found)).rootKey;
   const metadata = {
-    name: space.metadata.name,
+    name: clusterUidOf(space),
     namespace: groupOf(space),
     uid: randomUUID(),
     ...found?.resource.metadata,
+    labels: space.metadata.labels,
     generation: (found?.resource.metadata.generation ?? 0) + 1,
   };
   const authority = {
     apiVersion: 'v1',
     kind: authorityKind.kind,
     metadata,
-    spec: { spaceUid, issuedAt: now, notAfter },
+    spec: { issuedAt: now, notAfter },
     certificates: await issueCertificates(namespace, now, notAfter, rootKey),
   };
   const stored = await (found
     ? resources.edit(authorityKind, found, authority)
     : resources.create(authorityKind, authority));
   if (!stored)
-    throw new Superseded(`the certificates of ${metadata.name} were renewed by someone else`);
+    throw new Superseded(`the certificates of ${space.metadata.name} were renewed by someone else`);
   const message = `Dapr has new certificates, valid until ${timestamp(notAfter)}, with ${rootKey ? 'the same root key' : 'a new root key'}`;
   await resources.announce(space, { type: 'Normal', reason: 'CertificatesIssued', message });
   return stored;
@@ -75,15 +75,19 @@ export interface Custody {
   wakeAt: number | undefined;
 }
 
-/** Renews the certificates if that is due. */
+/** Renews the certificates if that is due. Someone else's root is replaced only once the release is `ready`, and so Spaceport's. */
 export async function keepCertificates(
   fleet: Fleet,
   space: Space,
   record: ConnectionRecord,
   { spec }: Declared,
+  ready: boolean,
 ): Promise<Custody> {
-  const found = await fleet.store.resources.get(authorityKind, groupOf(space), space.metadata.name);
-  let authority = found?.resource.spec.spaceUid === uidOf(space) ? found : undefined;
+  let authority = await fleet.store.resources.get(
+    authorityKind,
+    groupOf(space),
+    clusterUidOf(space),
+  );
   const management = spec.clusterConfiguration.certificateManagement;
   const { rootNotAfter } = record.spec;
   const present = (): { issuedAt?: number; notAfter: number } | undefined =>
@@ -93,11 +97,12 @@ export async function keepCertificates(
       ? renewalAt(present() ?? { notAfter: 0 }, management, Date.now())
       : undefined;
 
-  if (management && (dueAt() ?? Number.POSITIVE_INFINITY) <= Date.now()) {
+  const foreign = !authority && rootNotAfter !== undefined && !ready;
+  if (management && !foreign && (dueAt() ?? Number.POSITIVE_INFINITY) <= Date.now()) {
     authority = await renew(
       fleet,
       space,
-      found,
+      authority,
       spec.daprConfiguration.namespace,
       Date.now() + lifetimeMs(management),
     );
@@ -111,5 +116,9 @@ export async function keepCertificates(
     nextRenewal: shown(wakeAt),
     message: authority ? undefined : UNKNOWN_KEY,
   };
-  return { authority, status: notAfter ? status : undefined, wakeAt };
+  return {
+    authority,
+    status: notAfter ? status : undefined,
+    wakeAt: wakeAt && foreign ? Math.max(wakeAt, Date.now() + fleet.timing.tickMs) : wakeAt,
+  };
 }

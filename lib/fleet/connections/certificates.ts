@@ -60,6 +60,8 @@ export async function issueCertificates(
       extensions: [
         new x509.BasicConstraintsExtension(true, undefined, true),
         new x509.KeyUsagesExtension(usages, true),
+        // Before 1.12, the control plane serves the issuer itself, and sidecars check it for this name.
+        new x509.SubjectAlternativeNameExtension([{ type: 'dns', value: TRUST_DOMAIN }]),
         await x509.SubjectKeyIdentifierExtension.create(publicKey),
         await x509.AuthorityKeyIdentifierExtension.create(authority.publicKey),
       ],

@@ -4,7 +4,7 @@ import { helmRepositoryKind } from '../../resources/helm-repository.ts';
 import { sameJson } from '../../resources/json.ts';
 import type { Kind } from '../../resources/kind.ts';
 import { apiVersionOf } from '../../resources/manifest.ts';
-import { timestamp } from '../../resources/meta.ts';
+import { readyOf, timestamp } from '../../resources/meta.ts';
 import { serviceKey, settingsOf } from '../../resources/service-spec.ts';
 import { serviceTemplateKind } from '../../resources/service-template.ts';
 import { spaceKind } from '../../resources/space.ts';
@@ -104,7 +104,13 @@ async function settle(
     authority,
     status: certificates,
     wakeAt,
-  } = await keepCertificates(fleet, space, record, declared);
+  } = await keepCertificates(
+    fleet,
+    space,
+    record,
+    declared,
+    readyOf(bundle?.resource.status)?.status === 'True',
+  );
   const target = stepTo(template, { group, templates: new Map([[template, found.resource]]) });
   const inputs = JSON.stringify([versionOf(stored), versionOf(authority), target]);
 

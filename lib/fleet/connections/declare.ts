@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { Superseded } from '../../reconcile/state.ts';
-import { CONNECTION_LABELS } from '../../resources/cluster-labels.ts';
-import { apiKeyKind, claimFault } from '../../resources/connections/api-key.ts';
+import { CONNECTION_LABELS, lentTo } from '../../resources/cluster-labels.ts';
+import { apiKeyKind, claimFault, mayClaim } from '../../resources/connections/api-key.ts';
 import { CONNECTIONS, claimedLabels } from '../../resources/connections/cluster-connection.ts';
 import type { Declaration } from '../../resources/connections/messages.ts';
 import { sameJson } from '../../resources/json.ts';
@@ -16,7 +16,7 @@ import { type ConnectionRecord, connectionKind, type Declared, declaredIn } from
 import { programFor } from './upgrades.ts';
 
 /** By its key as that is now, or if it has been revoked, as it was at enrolment. */
-async function checkClaims({ store }: Fleet, space: Space, { spec }: Declaration): Promise<void> {
+async function checkClaims(fleet: Fleet, space: Space, { spec }: Declaration): Promise<void> {
   const { name } = space.metadata;
   if (spec.clusterConfiguration.name !== name)
     throw new Refusal(
@@ -25,13 +25,16 @@ async function checkClaims({ store }: Fleet, space: Space, { spec }: Declaration
     );
   const { key } = space.status.internal.agent ?? {};
   const current =
-    key && (await store.resources.get(apiKeyKind, groupOf(space), key.name))?.resource;
-  const fault = claimFault(
-    (current && uidOf(current) === key.uid ? current.spec : key?.limits) ?? {},
-    name,
-    claimedLabels(spec),
+    key && (await fleet.store.resources.get(apiKeyKind, groupOf(space), key.name))?.resource;
+  const limits = (current && uidOf(current) === key.uid ? current.spec : key?.limits) ?? {};
+  const fault = claimFault(limits, name, claimedLabels(spec));
+  if (!fault) return;
+  // The key may have been narrowed since the space got its labels.
+  const kept = Object.entries(lentTo(space.metadata, CONNECTION_LABELS)).filter((label) =>
+    mayClaim(limits, label),
   );
-  if (fault) throw new Refusal('Forbidden', fault);
+  await lendLabels(fleet, groupOf(space), name, Object.fromEntries(kept), CONNECTION_LABELS);
+  throw new Refusal('Forbidden', fault);
 }
 
 /** Takes in what a cluster's ClusterConnection says. `changed` is whether that is news. */
@@ -56,7 +59,7 @@ export async function declare(
   const { clusterType, automaticAgentUpgrades: automaticUpgrades = false } =
     given.clusterConfiguration;
   const { version, namespace } = given.daprConfiguration;
-  const { program = latest, programSince = Date.now() } = before?.spec ?? {};
+  const { program = latest } = before?.spec ?? {};
   const declared: Declared = { spec: given, platform, takeOwnership };
   const changed = !found || !before || !sameJson(declared, await declaredIn(fleet, found));
   const metadata = {
@@ -71,7 +74,6 @@ export async function declare(
     clusterType,
     automaticUpgrades,
     program,
-    programSince,
     dapr: { version, namespace },
     rootNotAfter: root?.notAfter,
   };
@@ -83,7 +85,7 @@ export async function declare(
     declared,
   };
   const next = await programFor(fleet, record, latest);
-  if (next !== program) record.spec = { ...spec, program: next, programSince: Date.now() };
+  if (next !== program) record.spec = { ...spec, program: next };
   if (found && !changed && sameJson(record.spec, before?.spec)) return { stored: found, changed };
 
   const due = resolveTask(space);

@@ -6,11 +6,13 @@ import type { Enrolment } from '../../resources/connections/messages.ts';
 import { apiVersionOf } from '../../resources/manifest.ts';
 import { groupOf, timestamp, uidOf } from '../../resources/meta.ts';
 import { Refusal } from '../../resources/refusal.ts';
+import { clusterDeploymentKind, clusterLabelsOf } from '../../resources/service-owner.ts';
 import { type AgentAccess, isAgentSpace, type Space, spaceKind } from '../../resources/space.ts';
 import type { Stored } from '../../store/resources.ts';
 import type { Fleet } from '../fleet.ts';
-import { ownerOfIdentity } from '../identity.ts';
+import { claimOrRival, ownerOfIdentity } from '../identity.ts';
 import { pending, promote } from '../registration.ts';
+import { authorityKind } from './authority.ts';
 
 /** Returns nothing if it lost a race. */
 async function join(
@@ -31,9 +33,36 @@ async function join(
       'Conflict',
       `this cluster is already registered as "${metadata.name}"; an admin can hand it to the agent with \`spaceport clusters switch ${metadata.name} agent\``,
     );
+  if (await claimOrRival(store, stored.resource, `kube-system/${agent.clusterUID}`))
+    return undefined;
   return (
     await store.resources.setStatus(stored, { ...status, internal: { ...status.internal, agent } })
   )?.resource;
+}
+
+/** A name or a UID can come with labels, and with what those were given. A limited key has to allow them too. */
+async function checkInheritance(
+  { store: { resources } }: Fleet,
+  key: ApiKey,
+  name: string,
+  clusterUID: string,
+): Promise<void> {
+  if (!key.spec.allowedLabels) return;
+  const group = groupOf(key);
+  const [space, deployment, authority] = await Promise.all([
+    resources.get(spaceKind, group, name, { includeRetired: true }),
+    resources.get(clusterDeploymentKind, group, name),
+    resources.get(authorityKind, group, clusterUID),
+  ]);
+  for (const labels of [
+    space?.resource.metadata.labels,
+    clusterLabelsOf(deployment?.resource),
+    authority?.resource.metadata.labels,
+  ]) {
+    const fault = claimFault(key.spec, name, labels ?? {});
+    if (fault)
+      throw new Refusal('Forbidden', `${fault}, which comes with this name or this cluster`);
+  }
 }
 
 /** Makes a space of a cluster, or gives one that was switched to the agent its credential. Repeating it changes nothing. */
@@ -48,6 +77,7 @@ export async function enrol(
   const fault = claimFault(key.spec, name, labels);
   if (fault) throw new Refusal('Forbidden', fault);
   const agent = {
+    clusterUID,
     credentialHash,
     reportingHash,
     key: { name: key.metadata.name, uid: uidOf(key), limits: key.spec },
@@ -64,11 +94,18 @@ export async function enrol(
       `a cluster connects only once, and this one is already ${groupOf(owner) === group ? `the space "${owner.metadata.name}"` : 'a space of another group'}`,
     );
   }
-  if (stored && !owner && stored.resource.status.cloudID !== cloudID)
+  // A space that was never reached has yet to learn which cluster it is.
+  const unknown =
+    stored &&
+    isAgentSpace(stored.resource) &&
+    !stored.resource.status.clusterUID &&
+    !stored.resource.status.internal.agent;
+  if (stored && !owner && !unknown && stored.resource.status.cloudID !== cloudID)
     throw new Refusal(
       'AlreadyExists',
       `the name "${name}" is taken by another cluster; names are unique in a group`,
     );
+  if (!stored?.resource.status.internal.agent) await checkInheritance(fleet, key, name, clusterUID);
   if (stored) return (await join(fleet, stored, agent)) ?? enrol(fleet, key, request, checkRoom);
 
   await checkRoom();

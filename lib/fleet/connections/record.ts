@@ -17,7 +17,7 @@ export interface ConnectionRecord extends Resource {
     automaticUpgrades: boolean;
     /** The agent that it is to run. */
     program: string;
-    programSince: number;
+
     dapr: { version: string; namespace: string };
     /** When the root certificate that the operator last saw expires. */
     rootNotAfter?: number;

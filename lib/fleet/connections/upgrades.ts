@@ -8,15 +8,15 @@ const SOAK_TICKS = 60;
 
 export interface Canary {
   program: string;
-  programSince: number;
   running: string | undefined;
+  runningSince: number;
   active: boolean;
 }
 
 /** One that was already out of reach is not waited for. One that went quiet on the new version is. */
 export function isProven(latest: string, canaries: Canary[], soakMs: number, now: number): boolean {
-  return canaries.every(({ program, programSince, running, active }) =>
-    program === latest ? running === latest && active && now - programSince >= soakMs : !active,
+  return canaries.every(({ program, runningSince, running, active }) =>
+    program === latest ? running === latest && active && now - runningSince >= soakMs : !active,
   );
 }
 
@@ -36,7 +36,14 @@ async function canariesIn({ store }: Fleet, group: string): Promise<Canary[]> {
       spec.automaticUpgrades &&
       byRegistration.get(spec.registration);
     return status
-      ? [{ ...spec, running: status.agentVersion, active: status.phase === 'Active' }]
+      ? [
+          {
+            ...spec,
+            running: status.agentVersion,
+            runningSince: status.internal.agentSince ?? 0,
+            active: status.phase === 'Active',
+          },
+        ]
       : [];
   });
 }

@@ -28,22 +28,19 @@ export interface ApiKey extends Resource {
   status?: z.infer<typeof status> & { internal?: { hash: string } };
 }
 
+export function mayClaim({ allowedLabels }: KeyLimits, [key, value]: [string, string]): boolean {
+  const values = valueAt(allowedLabels, key) as string[] | undefined;
+  if (values) return values.includes(value) || values.includes('*');
+  if (key === CLUSTER_TYPE_LABEL) return !allowedLabels || value === 'nonprod';
+  return !allowedLabels && !key.startsWith('spaceport.dev/');
+}
+
 /** Labels and names select sources, and with them secrets. Returns why a cluster may not claim these. */
-export function claimFault(
-  { allowedLabels, namePrefix = '' }: KeyLimits,
-  name: string,
-  labels: Labels,
-): string | undefined {
+export function claimFault(limits: KeyLimits, name: string, labels: Labels): string | undefined {
+  const { namePrefix = '' } = limits;
   if (!name.startsWith(namePrefix))
     return `the API key allows only names that begin with "${namePrefix}"`;
-  const refused = Object.entries(labels).find(([key, value]) => {
-    const values = valueAt(allowedLabels, key) as string[] | undefined;
-    if (values) return !values.includes(value) && !values.includes('*');
-    return (
-      key !== CLUSTER_TYPE_LABEL &&
-      (allowedLabels !== undefined || key.startsWith('spaceport.dev/'))
-    );
-  });
+  const refused = Object.entries(labels).find((label) => !mayClaim(limits, label));
   return refused && `the API key does not allow the label ${refused.join('=')}`;
 }
 

@@ -17,7 +17,14 @@ export const declaration = z.object({
   platform,
   takeOwnership: z.boolean().optional(),
   /** The root certificate that Dapr has now, if it has one. */
-  root: z.object({ notAfter: z.number() }).optional(),
+  root: z
+    .object({
+      notAfter: z
+        .number()
+        .min(0)
+        .max(2 ** 45),
+    })
+    .optional(),
 });
 export type Declaration = z.infer<typeof declaration>;
 

@@ -32,7 +32,7 @@ function rules(): object[] {
       verbs: ['get', 'patch'],
     },
     own('', ['namespaces'], ['kube-system'], ['get']),
-    own('', ['configmaps'], ['dapr-trust-bundle'], ['get']),
+    own('', ['secrets'], ['dapr-trust-bundle'], ['get']),
     own('', ['namespaces'], [AGENT]),
     own('', ['configmaps'], [MARKER]),
     own('', ['secrets'], [AGENT, CREDENTIAL_SECRET]),
