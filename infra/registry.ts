@@ -43,11 +43,11 @@ export class Registry extends Construct {
       versioned: true,
       lifecycleRules: [
         { noncurrentVersionExpiration: RECOVERY_WINDOW, expiredObjectDeleteMarker: true },
-        {
-          prefix: `${folders.parcels}/`,
+        ...[folders.parcels, folders.plans].map((folder) => ({
+          prefix: `${folder}/`,
           expiration: Duration.days(1),
           noncurrentVersionExpiration: Duration.days(1),
-        },
+        })),
       ],
       removalPolicy: RemovalPolicy.RETAIN,
     });

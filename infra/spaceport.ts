@@ -2,6 +2,7 @@ import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { Aws, Duration, Fn, Stack, Token } from 'aws-cdk-lib';
+import { EventBus, type IEventBus } from 'aws-cdk-lib/aws-events';
 import { PolicyStatement, Role, ServicePrincipal } from 'aws-cdk-lib/aws-iam';
 import { SqsEventSource } from 'aws-cdk-lib/aws-lambda-event-sources';
 import { CfnSchedule } from 'aws-cdk-lib/aws-scheduler';
@@ -60,6 +61,8 @@ export interface SpaceportProps {
   showbackRates?: { cpu: number; memory: number };
   /** Notified when an alarm goes off. */
   alarmTopic?: ITopic;
+  /** Where changes of status are told, for rules of your own. @default a new bus */
+  eventBus?: IEventBus;
 }
 
 function check({ admins, driftCheckMinutes = DRIFT_EVERY }: SpaceportProps): void {
@@ -82,6 +85,8 @@ export class Spaceport extends Construct {
   readonly endpoint: string;
   /** What callers' tokens are made out to. */
   readonly installationId: string;
+  /** Gets an event when a space or a rollout changes its status. */
+  readonly eventBus: IEventBus;
   /** What a subscriber needs, if this installation publishes. */
   readonly federation: { topicArn: string; keyArn: string } | undefined;
 
@@ -92,6 +97,7 @@ export class Spaceport extends Construct {
     // token that was made for a cluster is no good here.
     this.installationId = `spaceport-${this.node.addr.slice(2, 8)}-${Fn.select(2, Fn.split('/', Aws.STACK_ID))}`;
 
+    this.eventBus = props.eventBus ?? new EventBus(this, 'Events');
     const registry = new Registry(this, 'Registry');
     const queues = eachOf(
       queueNames,
@@ -145,6 +151,7 @@ export class Spaceport extends Construct {
       tableName: registry.table.tableName,
       bucketName: registry.bucket.bucketName,
       keyId: registry.key.keyArn,
+      eventBus: this.eventBus.eventBusArn,
       queueUrls: eachOf(queueNames, (name) => queues[name].queue.queueUrl),
       features: allFeatures.filter((feature) => props.features?.[feature] !== false),
       helm: HELM_IN_LAYER,
@@ -173,6 +180,13 @@ export class Spaceport extends Construct {
           statements: [...registry.statementsFor(functions[name]), ...sends],
           network: props.network,
         });
+        if (functions[name].notifies)
+          worker.role.addToPolicy(
+            new PolicyStatement({
+              actions: ['events:PutEvents'],
+              resources: [this.eventBus.eventBusArn],
+            }),
+          );
         registry.explainWildcards(worker.role);
         return worker;
       });

@@ -107,6 +107,7 @@ export class SpaceportStack extends Stack {
     new CfnOutput(this, 'Endpoint', { value: spaceport.endpoint });
     new CfnOutput(this, 'InstallationId', { value: spaceport.installationId });
     new CfnOutput(this, 'KubeconfigCommand', { value: spaceport.kubeconfigCommand });
+    new CfnOutput(this, 'EventBusName', { value: spaceport.eventBus.eventBusName });
     if (spaceport.federation) {
       new CfnOutput(this, 'FederationTopicArn', { value: spaceport.federation.topicArn });
       new CfnOutput(this, 'FederationKeyArn', { value: spaceport.federation.keyArn });

@@ -21,6 +21,8 @@ export interface FunctionSpec {
   /** Dials chart repositories and ECR, and so joins the VPC too. It can reach no cluster's credentials. */
   facesCharts?: true;
   runsHelm?: true;
+  /** Puts events on the bus. */
+  notifies?: true;
   sendsTo: QueueName[];
   table: TableAction[];
   readsDueIndex?: true;
@@ -30,6 +32,7 @@ export interface FunctionSpec {
   charts?: FolderAction[];
   parcels?: FolderAction[];
   programs?: FolderAction[];
+  plans?: FolderAction[];
   key?: ('GenerateDataKey' | 'Decrypt')[];
 }
 
@@ -40,7 +43,9 @@ export const functions: Record<FunctionName, FunctionSpec> = {
     memoryMb: 1769,
     sendsTo: ['plan', 'apply', 'probe', 'resolve'],
     table: ['GetItem', 'BatchGetItem', 'Query', 'PutItem', 'UpdateItem', 'DeleteItem'],
-    revisions: ['GetObject', 'PutObject'],
+    notifies: true,
+    plans: ['GetObject', 'PutObject'],
+    revisions: ['GetObject', 'PutObject', 'DeleteObject'],
     // Writing these is for agents, whose passes go through the API.
     inventories: ['GetObject', 'PutObject', 'DeleteObject'],
     reports: ['GetObject', 'PutObject'],
@@ -62,17 +67,19 @@ export const functions: Record<FunctionName, FunctionSpec> = {
     timeoutSeconds: 180,
     memoryMb: 512,
     facesClusters: true,
+    notifies: true,
     sendsTo: ['apply'],
     table: ['GetItem', 'BatchGetItem', 'Query', 'PutItem', 'UpdateItem'],
     inventories: ['GetObject'],
     reports: ['GetObject', 'PutObject'],
   },
   plan: {
-    description: "Wakes a group's spaces, and sums their results into status",
+    description: "Opens waves, wakes a group's spaces, and sums their results into status",
     timeoutSeconds: 300,
     memoryMb: 1024,
     sendsTo: ['plan', 'apply', 'resolve'],
     table: ['GetItem', 'Query', 'PutItem', 'UpdateItem', 'DeleteItem'],
+    notifies: true,
     revisions: ['DeleteObject'],
     inventories: ['DeleteObject'],
   },
@@ -88,7 +95,8 @@ export const functions: Record<FunctionName, FunctionSpec> = {
     revisions: ['GetObject'],
     inventories: ['GetObject', 'PutObject', 'DeleteObject'],
     charts: ['GetObject'],
-    key: ['Decrypt'],
+    plans: ['GetObject', 'PutObject'],
+    key: ['GenerateDataKey', 'Decrypt'],
   },
   resolve: {
     description: 'Fetches charts and secrets, pins what sources refer to, and publishes',
@@ -97,8 +105,9 @@ export const functions: Record<FunctionName, FunctionSpec> = {
     facesCharts: true,
     sendsTo: ['plan', 'apply', 'resolve'],
     table: ['GetItem', 'Query', 'PutItem', 'UpdateItem', 'DeleteItem'],
-    revisions: ['GetObject', 'PutObject'],
+    revisions: ['GetObject', 'PutObject', 'DeleteObject'],
     charts: ['PutObject'],
+    plans: ['GetObject', 'PutObject'],
     key: ['GenerateDataKey', 'Decrypt'],
   },
   federate: {
@@ -173,6 +182,7 @@ export interface Wiring {
   tableName: string;
   bucketName: string;
   keyId: string;
+  eventBus: string;
   queueUrls: Record<QueueName, string>;
   features: Feature[];
   tickSeconds: number;
@@ -215,6 +225,7 @@ export function environmentOf(name: FunctionName, wiring: Wiring): Record<string
     SPACEPORT_DISCOVER_EVERY: String(wiring.discoverEvery),
     ...Object.fromEntries(urls),
     ...(wiring.federation && federationEnvironment(name, wiring.federation)),
+    ...(functions[name].notifies && { SPACEPORT_EVENT_BUS: wiring.eventBus }),
     ...(functions[name].runsHelm && { SPACEPORT_HELM: wiring.helm }),
     ...(functions[name].facesCharts && {
       SPACEPORT_CHART_NETWORKS: wiring.chartNetworks.join(','),

@@ -31,7 +31,10 @@ const layerOf = (path) => ORDER.find((folder) => path.startsWith(`${folder}/`));
 function faultsIn(path, source) {
   const from = layerOf(path);
   if (!from) return [`${path} is in no layer`];
-  return [...source.matchAll(/(?:from |import\()'([^']+)'/g)].flatMap(([, specifier]) => {
+  // What stands in a template literal is text for some other program.
+  return [
+    ...source.replace(/`\nimport [^`]*`/g, '').matchAll(/(?:from |import\()'([^']+)'/g),
+  ].flatMap(([, specifier]) => {
     const to = specifier.startsWith('.')
       ? layerOf(normalize(join(dirname(path), specifier)))
       : undefined;

@@ -7,6 +7,7 @@ import { S3Client } from '@aws-sdk/client-s3';
 import { SQSClient } from '@aws-sdk/client-sqs';
 import middy, { type MiddyfiedHandler } from '@middy/core';
 import type { Context } from 'aws-lambda';
+import { EventBus } from '../../lib/clouds/event-bus.ts';
 import type { Fleet } from '../../lib/fleet/fleet.ts';
 import { timingFor } from '../../lib/reconcile/timing.ts';
 import { createStore } from '../../lib/store/store.ts';
@@ -20,6 +21,10 @@ export const settings: Settings = readSettings();
 const logger = new Logger({ serviceName: 'spaceport' });
 const metrics = new Metrics({ namespace: 'Spaceport', serviceName: 'spaceport' });
 const config = clientConfig(settings);
+
+const bus =
+  settings.SPACEPORT_EVENT_BUS &&
+  new EventBus(settings.SPACEPORT_EVENT_BUS, { ...clientConfig(settings, 2000), maxAttempts: 2 });
 
 export const fleet: Fleet = {
   store: createStore({
@@ -43,6 +48,14 @@ export const fleet: Fleet = {
   discoveryMs: settings.SPACEPORT_DISCOVER_EVERY * settings.SPACEPORT_TICK_SECONDS * 1000,
   features: new Set(settings.SPACEPORT_FEATURES),
   subscription: settings.SPACEPORT_SUBSCRIPTION,
+  async notify(type, detail) {
+    try {
+      if (!bus) throw new Error('this function is not set up to send events');
+      await bus.put(type, detail);
+    } catch (error) {
+      logger.error('a notification was lost', { error, type, detail });
+    }
+  },
   telemetry: {
     info: (message, facts = {}) => logger.info(message, facts),
     error: (message, error) => logger.error(message, { error }),

@@ -23,6 +23,7 @@ const schema = z.object({
   SPACEPORT_TABLE: z.string(),
   SPACEPORT_BUCKET: z.string(),
   SPACEPORT_KEY: z.string(),
+  SPACEPORT_EVENT_BUS: z.string().optional(),
   SPACEPORT_PLAN_QUEUE: z.string().optional(),
   SPACEPORT_APPLY_QUEUE: z.string().optional(),
   SPACEPORT_PROBE_QUEUE: z.string().optional(),

@@ -100,6 +100,7 @@ export async function startInstallation(
       deadLetters,
     },
     ...resources,
+    eventBus: 'spaceport',
     features,
     helm,
     chartNetworks: ['loopback'],

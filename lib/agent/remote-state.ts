@@ -5,6 +5,7 @@ import type { Cluster } from '../kube/cluster.ts';
 import { hasCode } from '../kube/errors.ts';
 import type { Entry } from '../kube/inventory.ts';
 import type { Wanted } from '../kube/wanted.ts';
+import type { Preview } from '../reconcile/preview/proposed-state.ts';
 import type { Parcel, Part, SyncReply } from '../reconcile/remote.ts';
 import {
   LeaseLost,
@@ -18,6 +19,7 @@ import type { ServiceList } from '../resources/bundle.ts';
 import type { Heartbeat } from '../resources/connections/messages.ts';
 import type { Notice } from '../resources/event.ts';
 import { parseJson } from '../resources/json.ts';
+import type { Outcome } from '../resources/plan.ts';
 import { messageOf } from '../resources/refusal.ts';
 import type { Removals } from '../resources/removals.ts';
 import type { Home } from './home.ts';
@@ -140,13 +142,17 @@ export class RemoteState implements SpaceState {
     return this.#link.connect();
   }
 
-  async #part<T>({ uid, revision, goal }: Source, part: Part): Promise<T> {
+  preview(id: string): Promise<Preview | Outcome> {
+    return this.#fetch(`/plans/${id}`);
+  }
+
+  #part<T>({ uid, revision, goal }: Source, part: Part): Promise<T> {
+    return this.#fetch(`/sources/${uid}/${part}`, { at: `${revision} ${goal}` });
+  }
+
+  async #fetch<T>(path: string, query?: Record<string, string>): Promise<T> {
     const { home } = this.#link;
-    const parcel = await asked(
-      home.send<Parcel<T>>('GET', `/sources/${uid}/${part}`, undefined, {
-        at: `${revision} ${goal}`,
-      }),
-    );
+    const parcel = await asked(home.send<Parcel<T>>('GET', path, undefined, query));
     return 'value' in parcel
       ? parcel.value
       : unpack(await asked(home.download(parcel.url)), parcel.key);

@@ -3,14 +3,17 @@ import type { Helm } from '../helm/program.ts';
 import { takeCensus } from '../kube/census.ts';
 import { decide } from '../reconcile/decide.ts';
 import { findSuspects } from '../reconcile/drift-check.ts';
-import { runPass } from '../reconcile/pass.ts';
+import { type PassOptions, runPass } from '../reconcile/pass.ts';
+import { runPreview } from '../reconcile/preview/preview.ts';
 import type { SyncReply } from '../reconcile/remote.ts';
 import { Superseded } from '../reconcile/state.ts';
 import { timingFor } from '../reconcile/timing.ts';
+import { clip } from '../resources/limits.ts';
+import { messageOf } from '../resources/refusal.ts';
 import { homeWith, ownCluster, type Surroundings } from './home.ts';
 import { RemoteLease } from './lease.ts';
 import { repeat } from './loop.ts';
-import { type InventoryCache, RemoteState } from './remote-state.ts';
+import { type InventoryCache, type Link, RemoteState } from './remote-state.ts';
 
 /** When a pass is next called for, if ever. */
 function dueAt({ space, sources, bindings }: SyncReply, now: number): number {
@@ -26,6 +29,23 @@ function dueAt({ space, sources, bindings }: SyncReply, now: number): number {
     return decision.kind === 'done' ? Number.POSITIVE_INFINITY : now;
   });
   return Math.min(...times);
+}
+
+/** One that fails must not hold up the real work, round after round. */
+async function answerPlan(
+  link: Link,
+  id: string,
+  options: Pick<PassOptions, 'helm' | 'timing' | 'hasTime'>,
+): Promise<void> {
+  const state = new RemoteState(link);
+  const outcome = await state
+    .preview(id)
+    .then((preview) => ('effects' in preview ? preview : runPreview(state, preview, options)))
+    .catch((error: unknown) => ({
+      effects: [],
+      unknown: clip(`its agent failed: ${messageOf(error)}`),
+    }));
+  await link.home.send('PUT', `/plans/${id}`, outcome);
 }
 
 /** The agent proper: calls the installation, and runs on its own cluster the pass that Lambda would. */
@@ -49,11 +69,10 @@ export function runReporter(surroundings: Surroundings, helm: Helm): Promise<nev
       version: await cluster.version(timing.contactTimeoutMs),
       clusterUID: await cluster.uid(timing.contactTimeoutMs),
     };
+    // A plan's requests are dry runs, which need no lease.
+    const link = { home, beat, holder, inventories, connect: () => ownCluster(surroundings) };
     const state = new RemoteState({
-      home,
-      beat,
-      holder,
-      inventories,
+      ...link,
       connect: () => ownCluster(surroundings, (ms) => lease.permit(ms)),
     });
     const reply = await state.sync();
@@ -62,6 +81,8 @@ export function runReporter(surroundings: Surroundings, helm: Helm): Promise<nev
     if (reply.space.phase !== 'Active') return Date.now() + tickMs / 12;
     for (const uid of inventories.keys()) if (!reply.bindings[uid]) inventories.delete(uid);
 
+    for (const id of reply.plans ?? [])
+      await answerPlan(link, id, { helm, timing, hasTime: () => true });
     if (Date.now() - checkedAt >= reply.driftEvery * tickMs) {
       checkedAt = Date.now();
       for (const uid of await findSuspects(state, cluster)) recheck.add(uid);

@@ -1,5 +1,5 @@
 import { hash } from 'node:crypto';
-import type { Deployment } from '../fleet/deployment.ts';
+import { type Deployment, outcomeOf } from '../fleet/deployment.ts';
 import type { Fleet } from '../fleet/fleet.ts';
 import type { Entry } from '../kube/inventory.ts';
 import {
@@ -10,17 +10,13 @@ import {
   SPACE_LABEL,
 } from '../resources/binding.ts';
 import { apiVersionOf } from '../resources/manifest.ts';
-import { readyCondition, timestamp, uidOf } from '../resources/meta.ts';
+import { conditionOn, readyCondition, timestamp, uidOf } from '../resources/meta.ts';
 
 /** A selected space has a binding from the start, before anything is recorded for it. */
-export function bindingOf({
-  origin,
-  source,
-  space,
-  binding,
-  progress,
-}: Deployment): DistributionBinding {
-  const state = progress?.state ?? 'Queued';
+export function bindingOf(deployment: Deployment): DistributionBinding {
+  const { origin, source, space, binding } = deployment;
+  const progress = outcomeOf(deployment);
+  const { state, health } = progress;
   const facts = {
     reason: progress?.reason ?? state,
     message: progress?.message ?? '',
@@ -46,7 +42,16 @@ export function bindingOf({
     status: {
       state,
       attempts: progress?.attempts ?? 0,
-      conditions: [readyCondition(ready, facts, undefined, progress?.updatedAt ?? origin.editedAt)],
+      conditions: [
+        readyCondition(ready, facts, undefined, progress.updatedAt ?? origin.editedAt),
+        conditionOn(
+          'Healthy',
+          health?.state === 'Healthy',
+          { ...facts, reason: health?.state ?? 'Progressing', message: health?.message ?? '' },
+          undefined,
+          health?.since ?? origin.editedAt,
+        ),
+      ],
     },
   };
 }
@@ -60,7 +65,7 @@ function resultOf(entry: Entry, settled: boolean): ObjectResult {
     namespace: namespace || undefined,
     name,
     state: failure?.class ?? (kept ? 'Kept' : otherwise),
-    message: failure?.message ?? kept?.why,
+    message: failure?.message ?? kept?.why ?? entry.health?.message,
   };
 }
 

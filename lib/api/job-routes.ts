@@ -2,8 +2,8 @@ import * as z from 'zod';
 import { cursorOf, deploymentOfJob, jobOf, retryJob, scanDeployments } from '../fleet/jobs.ts';
 import { type Job, jobState } from '../resources/binding.ts';
 import { dottedName, plainName } from '../resources/meta.ts';
-import { checked } from './body.ts';
-import { type ApiReply, type Call, listNeeds, type Route } from './call.ts';
+import { checked, readBody } from './body.ts';
+import { type ApiReply, type Call, fleetAdmin, listNeeds, type Route } from './call.ts';
 import { pageOf, resumeAfter } from './paging.ts';
 
 const filters = z.object({
@@ -64,6 +64,28 @@ export const jobRoutes: Route[] = [
     handle: async ({ fleet, params }) => ({
       status: 202,
       body: await retryJob(fleet, params.id ?? ''),
+    }),
+  },
+  {
+    method: 'POST',
+    path: '/jobs/{id}/adopt',
+    needs: (call) =>
+      call.params.id?.split(':')[1] === 'multiclusterservice'
+        ? fleetAdmin()
+        : { role: 'Admin', group: groupOfJob(call) },
+    audit: (call) => ({
+      action: 'adopt',
+      kind: 'Job',
+      group: groupOfJob(call),
+      name: call.params.id,
+    }),
+    handle: async ({ fleet, params, request }) => ({
+      status: 202,
+      body: await retryJob(
+        fleet,
+        params.id ?? '',
+        checked(z.strictObject({ revision: z.int().min(1) }), readBody(request)).revision,
+      ),
     }),
   },
 ];

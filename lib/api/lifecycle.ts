@@ -24,6 +24,7 @@ import type { Task } from '../store/due.ts';
 import type { Stored } from '../store/resources.ts';
 import type { Call } from './call.ts';
 import { markDeleting } from './deletion.ts';
+import { checkDependencies } from './dependencies.ts';
 import { environmentLifecycle } from './environment-lifecycle.ts';
 import { publisherLifecycle, resolvedLifecycle } from './federation-lifecycle.ts';
 import { admitSource, checkRoomForSpace } from './quota.ts';
@@ -112,7 +113,8 @@ const space: Lifecycle<Space> = {
 };
 
 const distribution: Lifecycle = {
-  admit: admitSource,
+  admit: (call, source) => checkDependencies(call, source).then(() => admitSource(call, source)),
+  allowChange: checkDependencies,
   task: planTask,
   remove: (fleet, stored) => markDeleting(fleet, stored, planTask(stored.resource)),
 };

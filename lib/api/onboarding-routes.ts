@@ -2,7 +2,7 @@ import * as z from 'zod';
 import { objectsOf, removalsOf } from '../fleet/contents.ts';
 import type { Usage } from '../fleet/doctor.ts';
 import type { Fleet } from '../fleet/fleet.ts';
-import { listSources, sourceOn } from '../fleet/sources.ts';
+import { askOf, listSources } from '../fleet/sources.ts';
 import { type Demand, leastPrivilege, verbsFor } from '../resources/least-privilege.ts';
 import { groupOf, plainName } from '../resources/meta.ts';
 import type { RbacAdvice } from '../resources/onboarding.ts';
@@ -32,7 +32,7 @@ const HELM_RECORDS: Usage = {
 async function usagesOn(fleet: Fleet, space: Space): Promise<Usage[]> {
   const usages = new Map<string, Usage>();
   for (const origin of await listSources(fleet, groupOf(space))) {
-    if (sourceOn(fleet, origin, space).goal === 'None') continue;
+    if (askOf(fleet, origin, space).goal === 'None') continue;
     if (origin.resource.spec.services) usages.set('helm', HELM_RECORDS);
     for (const { ref, ensure } of await objectsOf(fleet, origin)) {
       const { group, version, kind, namespace } = ref;

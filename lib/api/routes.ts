@@ -7,7 +7,9 @@ import { jobRoutes } from './job-routes.ts';
 import { kindRoutes } from './kind-routes.ts';
 import { onboardingRoutes } from './onboarding-routes.ts';
 import { operatorRoutes } from './operator-routes.ts';
+import { planRoutes } from './plan-routes.ts';
 import { reportRoutes } from './report-routes.ts';
+import { rolloutRoutes } from './rollout-routes.ts';
 import { routerFor } from './router.ts';
 import { spaceRoutes } from './space-routes.ts';
 
@@ -19,6 +21,8 @@ export const routes: Route[] = [
   ...onboardingRoutes,
   ...operatorRoutes,
   ...jobRoutes,
+  ...planRoutes,
+  ...rolloutRoutes,
   ...reportRoutes,
   auditRoute,
   whoAmIRoute,

@@ -11,6 +11,7 @@ import {
 import { serviceKey } from '../resources/service-spec.ts';
 import { stepFault, templateChainKind } from '../resources/template-chain.ts';
 import { markDeleting, removeReferenced } from './deletion.ts';
+import { checkDependencies } from './dependencies.ts';
 import type { Lifecycle } from './lifecycle.ts';
 import { admitSource } from './quota.ts';
 import { invalid } from './validate.ts';
@@ -53,8 +54,9 @@ async function checkSteps(
 }
 
 export const ownerLifecycle: Lifecycle<ServiceOwner> = {
-  admit: admitSource,
-  allowChange: ({ fleet }, owner, before) => checkSteps(fleet, owner, before),
+  admit: (call, owner) => checkDependencies(call, owner).then(() => admitSource(call, owner)),
+  allowChange: (call, owner, before) =>
+    checkDependencies(call, owner).then(() => checkSteps(call.fleet, owner, before)),
   task: resolveTask,
   remove: (fleet, stored) => markDeleting(fleet, stored, resolveTask(stored.resource)),
   farewell: async (_fleet, owner) =>

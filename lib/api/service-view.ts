@@ -3,6 +3,7 @@ import { type Deployment, readDeployments } from '../fleet/deployment.ts';
 import type { Fleet } from '../fleet/fleet.ts';
 import { bundlesOf } from '../fleet/services/bundles.ts';
 import { groupsTouched } from '../fleet/services/owner-status.ts';
+import { withSurroundings } from '../fleet/sources.ts';
 import { serviceConditions } from '../reconcile/services/conditions.ts';
 import { limits } from '../resources/limits.ts';
 import { groupOf } from '../resources/meta.ts';
@@ -19,7 +20,7 @@ async function deploymentsOf(fleet: Fleet, owner: ServiceOwner): Promise<Deploym
     deployments.push(
       ...(await readDeployments(
         fleet,
-        { ...bundle, environment: undefined },
+        await withSurroundings(fleet, bundle),
         spaces.flatMap((stored) => stored?.resource ?? []),
       )),
     );
@@ -36,11 +37,11 @@ export async function servicesIn(fleet: Fleet, owner: ServiceOwner): Promise<Spa
   const shown = (await deploymentsOf(fleet, owner))
     .sort((a, b) => isQuiet(a) - isQuiet(b))
     .slice(0, limits.spacesInStatus);
-  return pLimit(16).map(shown, async ({ origin, space, binding, progress }) => ({
+  return pLimit(16).map(shown, async ({ origin, source, space, binding, progress }) => ({
     clusterName: space.metadata.name,
     clusterNamespace: groupOf(space),
     conditions: serviceConditions(
-      progress,
+      source.behind ? undefined : progress,
       await fleet.store.bindings.inventory(binding),
       origin.editedAt,
     ),

@@ -12,6 +12,8 @@ import {
 } from '../resources/meta.ts';
 import { namespaceKind } from '../resources/namespace.ts';
 import { Refusal } from '../resources/refusal.ts';
+import { COMMIT_ANNOTATION } from '../resources/rollout/spec.ts';
+import type { Byline } from '../store/history.ts';
 import type { Stored } from '../store/resources.ts';
 import type { Call } from './call.ts';
 import { lifecycleOf } from './lifecycle.ts';
@@ -98,6 +100,10 @@ async function followUp(
   if (task) await hint(fleet, task(resource));
 }
 
+function bylineOf({ caller }: Call, { metadata }: Resource): Byline {
+  return { author: caller.arn, commit: metadata.annotations?.[COMMIT_ANNOTATION] };
+}
+
 async function create(
   api: Call,
   { kind, namespace, dryRun }: Write,
@@ -114,7 +120,7 @@ async function create(
 
   const due = lifecycle.task?.(resource);
   const stored = await (lifecycle.create?.(fleet, resource) ??
-    fleet.store.resources.create(kind, resource, { due }));
+    fleet.store.resources.create(kind, resource, { ...bylineOf(api, resource), due }));
   if (stored) await followUp(fleet, kind, stored.resource, undefined);
   return stored && answerWith(kind, stored, resource);
 }
@@ -146,21 +152,28 @@ async function update(
   if (dryRun || sameJson(metadata, live.metadata)) return resource;
 
   const due = lifecycleOf(kind).task?.(resource);
-  const edited = await fleet.store.resources.edit(kind, stored, resource, { due, sameVersion });
+  const edited = await fleet.store.resources.edit(kind, stored, resource, {
+    ...bylineOf(call, resource),
+    due,
+    sameVersion,
+  });
   if (edited) await followUp(fleet, kind, resource, live);
   return edited && answerWith(kind, edited, resource);
+}
+
+export function checkFeature({ features }: Fleet, { feature, plural }: Kind): void {
+  if (!feature || features.has(feature)) return;
+  throw new Refusal(
+    'Forbidden',
+    `the ${feature} feature is off in this installation, so ${plural} can only be read and deleted`,
+  );
 }
 
 /** The one path for every create, replace, patch and apply. A write that changes nothing is not made. */
 export function write(api: Call, request: Write): Promise<Written> {
   const { kind, namespace, name } = request;
-  const { store, features } = api.fleet;
-  if (kind.feature && !features.has(kind.feature)) {
-    throw new Refusal(
-      'Forbidden',
-      `the ${kind.feature} feature is off in this installation, so ${kind.plural} can only be read and deleted`,
-    );
-  }
+  const { store } = api.fleet;
+  checkFeature(api.fleet, kind);
 
   const shown = (resource: Resource): Resource =>
     api.caller.has('Admin', namespace) ? resource : maskSecrets(resource);

@@ -1,98 +1,29 @@
-import { Command, Option } from 'commander';
+import { Command } from 'commander';
 import type { Client } from '../client/client.ts';
+import { controlRollout, readRollout, type SourceRef } from '../client/rollouts.ts';
 import { awaitRollout, isStuck } from '../client/wait.ts';
 import type { Job } from '../resources/binding.ts';
+import { distributionKind } from '../resources/distribution.ts';
 import {
-  type Distribution,
-  type DistributionSpec,
-  distributionKind,
-} from '../resources/distribution.ts';
-import { apiVersionOf, type Manifest } from '../resources/manifest.ts';
-import type { ObjectMeta } from '../resources/meta.ts';
-import type { SpaceSelector } from '../resources/selectors.ts';
-import { type Selection, selectorFrom, sourcesFrom } from './distribution-spec.ts';
-import { readManifests } from './manifests.ts';
+  changeFor,
+  type ManifestOptions,
+  store,
+  wishFor,
+  withManifestOptions,
+} from './distribution-change.ts';
 import { outputOption, printable, reporter } from './output.ts';
 import {
-  collect,
   type Options,
   type Terminal,
   timeoutOption,
-  UsageError,
   withClient,
   withTargetOptions,
 } from './session.ts';
 
-interface ApplyOptions extends Options, Selection {
-  environment?: string;
-  filename?: string[];
-  kustomize?: string[];
-  parallel?: boolean;
-  template?: boolean;
-  allowEmpty?: boolean;
+interface ApplyOptions extends Options, ManifestOptions {
+  retryUndone?: boolean;
   wait?: boolean;
   timeout: number;
-}
-
-interface Wish {
-  metadata: ObjectMeta & { namespace: string };
-  manifests: Manifest[];
-  selector: SpaceSelector | undefined;
-  environment: string | undefined;
-  parallel: boolean | undefined;
-  template: boolean | undefined;
-}
-
-async function store(
-  client: Client,
-  { metadata, manifests, selector, environment, parallel, template }: Wish,
-): Promise<[Distribution, string]> {
-  const { namespace: group, name } = metadata;
-  const existing = await client.get(distributionKind, group, name);
-  const spec = {
-    sources: sourcesFrom(manifests, existing?.spec as DistributionSpec | undefined, template),
-    ...(parallel !== undefined && { applyOrder: parallel ? 'Parallel' : 'Listed' }),
-    ...(manifests.length === 0 && { allowEmpty: true }),
-  };
-  if (!existing) {
-    if (!selector && !environment)
-      throw new Error(
-        `${name} is new, so say where it goes: --selector, --spaces, --all or --environment`,
-      );
-    const resource = {
-      apiVersion: apiVersionOf(distributionKind),
-      kind: distributionKind.kind,
-      metadata,
-    };
-    return [
-      await client.create(distributionKind, {
-        ...resource,
-        spec: { ...spec, controlPlaneSelector: selector, environment },
-      }),
-      'created',
-    ];
-  }
-  if (existing.metadata.deletionTimestamp)
-    throw new Error(`${name} is being deleted; apply it again once it has gone`);
-
-  // In a merge patch, null removes. Permission to be empty lasts only while the distribution is.
-  const bySelector = selector && {
-    controlPlaneSelector: { labelSelectors: null, names: null, ...selector },
-    environment: null,
-  };
-  const target = environment ? { environment, controlPlaneSelector: null } : bySelector;
-  const allowEmpty = existing.spec.allowEmpty && listsNothing(existing) ? null : undefined;
-  const patched = await client.patch(distributionKind, group, name, {
-    spec: { allowEmpty, ...spec, ...target },
-  });
-  return [
-    patched,
-    patched.metadata.generation === existing.metadata.generation ? 'unchanged' : 'configured',
-  ];
-}
-
-function listsNothing({ spec }: Distribution): boolean {
-  return (spec as DistributionSpec).sources.length === 0;
 }
 
 function describe({ space, state, attempts, message }: Job): string {
@@ -100,31 +31,42 @@ function describe({ space, state, attempts, message }: Job): string {
   return printable(`${space}: ${state}${attempt}${message ? `: ${message}` : ''}`);
 }
 
-async function apply(name: string, options: ApplyOptions, terminal: Terminal): Promise<void> {
-  const { filename: paths = [], kustomize: kustomizations = [], parallel } = options;
-  if (paths.length + kustomizations.length === 0)
-    throw new UsageError('say what to apply, with -f or -k');
-  const selector = selectorFrom(options);
-  const manifests = await readManifests({ paths, kustomizations }, terminal);
-  if (manifests.length === 0 && !options.allowEmpty) {
+/** A revision can be stored and still not go out. */
+async function checkRelease(
+  client: Client,
+  source: SourceRef,
+  { retryUndone, wait }: ApplyOptions,
+  terminal: Terminal,
+): Promise<void> {
+  const { revision, state, note } = (await readRollout(client, source)).history.at(-1) ?? {};
+  if (state === 'Undone' && !retryUndone)
     throw new Error(
-      `found no objects in ${[...paths, ...kustomizations].join(', ')}; to empty the distribution, add --allow-empty`,
+      `this is a revision that was undone (${note}), so it does not go out; to try it again, add --retry-undone`,
     );
-  }
+  if (state === 'Undone') await controlRollout(client, source, 'retry');
+  if (state !== 'Held') return;
+  const held = `revision ${revision} is held, since ${note}; \`spaceport rollout status ${source.name}\` says how to go on`;
+  if (wait) throw new Error(held);
+  terminal.err(`Warning: ${printable(held)}`);
+}
 
+async function apply(name: string, options: ApplyOptions, terminal: Terminal): Promise<void> {
+  const wish = await wishFor(name, options, terminal);
+  const { manifests } = wish;
   const { say, result } = reporter(terminal, options.output);
   await withClient(terminal, options, async (client, group) => {
-    const [distribution, outcome] = await store(client, {
-      metadata: { name, namespace: group },
-      manifests,
-      selector,
-      environment: options.environment,
-      template: options.template,
-      parallel,
-    });
+    const change = await changeFor(client, group, wish);
+    const distribution = await store(client, group, change);
+    const edit =
+      distribution.metadata.generation === change.existing?.metadata.generation
+        ? 'unchanged'
+        : 'configured';
+    const outcome = change.existing ? edit : 'created';
     say(
       `resourcedistribution/${name} ${outcome} (${manifests.length} ${manifests.length === 1 ? 'object' : 'objects'})`,
     );
+    if (change.existing)
+      await checkRelease(client, { kind: distributionKind.kind, name, group }, options, terminal);
     if (outcome === 'unchanged') {
       // Applying the same again is how people say "try again".
       for (const job of (
@@ -158,35 +100,9 @@ export function applyCommand(terminal: Terminal): Command {
     .description(
       'Turn manifests into a ResourceDistribution. Fields that no option sets keep their values.',
     )
-    .argument('<name>', 'the name of the distribution')
-    .option(
-      '-f, --filename <path...>',
-      'files or folders (read recursively), or - for standard input',
-    )
-    .option('-k, --kustomize <folder>', 'a Kustomize folder to build', collect)
-    .addOption(
-      new Option('-l, --selector <labels>', 'spaces by label; repeat it for "or"')
-        .argParser(collect)
-        .conflicts(['spaces', 'all']),
-    )
-    .addOption(
-      new Option('--spaces <names>', 'spaces by name, separated by commas')
-        .argParser(collect)
-        .conflicts('all'),
-    )
-    .option('--all', 'every space of the group')
-    .addOption(
-      new Option('--environment <name>', 'an Environment, in place of spaces').conflicts([
-        'selector',
-        'spaces',
-        'all',
-      ]),
-    )
-    .option('--parallel', 'apply in stages, concurrently within each')
-    .option('--no-parallel', 'go back to applying in the listed order')
-    .option('--template', 'render their keys and strings as Go templates, for each space')
-    .option('--no-template', 'go back to applying them as they are')
-    .option('--allow-empty', 'accept that there are no objects')
+    .argument('<name>', 'the name of the distribution');
+  withManifestOptions(command)
+    .option('--retry-undone', 'roll it out although it was undone or rolled back')
     .option('--wait', 'show progress, and exit 0 only if every selected space applied it')
     .addOption(timeoutOption('10m'));
   const examples = [

@@ -16,7 +16,8 @@ const COLUMNS: Columns<Job> = [
   ['Action', (job) => job.action],
   ['State', (job) => job.state],
   ['Attempts', (job) => job.attempts],
-  ['Message', (job) => job.message],
+  ['Health', (job) => job.health],
+  ['Message', (job) => job.message ?? job.healthMessage],
 ];
 
 export function jobsCommand(terminal: Terminal): Command {

@@ -1,6 +1,7 @@
 import { Command, CommanderError } from 'commander';
 import { messageOf } from '../resources/refusal.ts';
 import { accountCommand } from './account.ts';
+import { adoptCommand } from './adopt.ts';
 import { apiKeysCommand } from './api-keys.ts';
 import { applyCommand } from './apply.ts';
 import { auditCommand } from './audit.ts';
@@ -8,18 +9,25 @@ import { clustersCommand } from './clusters.ts';
 import { describeCommand } from './describe.ts';
 import { doctorCommand } from './doctor.ts';
 import { federationCommand } from './federation.ts';
+import { freezeCommand } from './freeze.ts';
 import { jobsCommand, retryCommand } from './jobs.ts';
 import { kubeconfigCommand } from './kubeconfig.ts';
 import { operatorCommand } from './operator.ts';
 import { printable } from './output.ts';
+import { planCommand } from './plan.ts';
 import { rbacCommand } from './rbac.ts';
 import { deregisterCommand, registerCommand } from './register.ts';
 import { reportCommand } from './report.ts';
-import { type Terminal, UsageError } from './session.ts';
+import { rolloutCommand } from './rollout.ts';
+import { Exit, type Terminal, UsageError } from './session.ts';
 import { teardownCommand } from './teardown.ts';
 
 const COMMANDS = [
   applyCommand,
+  planCommand,
+  rolloutCommand,
+  adoptCommand,
+  freezeCommand,
   jobsCommand,
   retryCommand,
   teardownCommand,
@@ -65,7 +73,9 @@ export async function runProgram(program: Command, terminal: Terminal): Promise<
   } catch (error) {
     // Commander has said its piece already.
     if (error instanceof CommanderError) return error.exitCode === 0 ? 0 : 2;
-    for (const line of messageOf(error).split('\n')) terminal.err(`error: ${printable(line)}`);
+    for (const line of messageOf(error).split('\n').filter(Boolean))
+      terminal.err(`error: ${printable(line)}`);
+    if (error instanceof Exit) return error.code;
     return error instanceof UsageError ? 2 : 1;
   }
 }

@@ -33,6 +33,17 @@ export class UsageError extends Error {
   override readonly name = 'UsageError';
 }
 
+/** For a command whose exit code is part of its answer. */
+export class Exit extends Error {
+  override readonly name = 'Exit';
+  readonly code: number;
+
+  constructor(code: number, message = '') {
+    super(message);
+    this.code = code;
+  }
+}
+
 export function withTargetOptions(command: Command, examples: string[]): Command {
   return command
     .option('-n, --namespace <group>', "the group (default: the context's, or default)")

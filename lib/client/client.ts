@@ -116,6 +116,15 @@ export class Client {
     await this.#connection.send(resourcePath(kind, group, name), { method: 'DELETE' });
   }
 
+  send<T>(path: string, call: Call): Promise<T> {
+    return this.#connection.send(path, call);
+  }
+
+  /** For a body that can be large. */
+  post<T>(path: string, query: Call['query'], body: object): Promise<T> {
+    return this.send(path, { method: 'POST', query, ...compressed(body, 'application/json') });
+  }
+
   /** Every item of a REST list. */
   rest<T>(path: string, query: Call['query']): Promise<T[]> {
     return Array.fromAsync(this.#connection.list<T>(path, { query: { ...query, limit: '0' } }));

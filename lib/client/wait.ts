@@ -1,38 +1,12 @@
-import { setTimeout as sleep } from 'node:timers/promises';
-import { ApiError, Unreachable } from '../kube/errors.ts';
 import type { Job } from '../resources/binding.ts';
 import { distributionKind } from '../resources/distribution.ts';
+import { valueAt } from '../resources/json.ts';
 import type { Kind } from '../resources/kind.ts';
 import { groupOf, type Resource, readyOf } from '../resources/meta.ts';
 import { type Space, spaceKind } from '../resources/space.ts';
 import type { Client } from './client.ts';
-
-const MAX_HICCUPS = 5;
-
-function isHiccup(error: unknown): boolean {
-  if (error instanceof ApiError) return error.code === 429 || error.code >= 500;
-  return error instanceof Unreachable && error.reason !== 'Unauthorized';
-}
-
-/** Looks until there is an answer or time is up, and rides out a few failed looks in a row. */
-async function poll<T>(
-  timeoutMs: number,
-  look: () => Promise<T | undefined>,
-): Promise<T | undefined> {
-  const started = Date.now();
-  for (let hiccups = 0; ; ) {
-    try {
-      const answer = await look();
-      if (answer !== undefined) return answer;
-      hiccups = 0;
-    } catch (error) {
-      if (!isHiccup(error) || ++hiccups > MAX_HICCUPS) throw error;
-    }
-    const elapsed = Date.now() - started;
-    if (elapsed >= timeoutMs) return undefined;
-    await sleep(hiccups > 0 ? 1000 : Math.min(3000, 100 + elapsed / 40));
-  }
-}
+import { poll } from './poll.ts';
+import { readRollout } from './rollouts.ts';
 
 /** Nothing more happens to such a job until someone acts. */
 export function isStuck({ state }: Job): boolean {
@@ -73,11 +47,18 @@ export async function awaitRollout(
 
     for (const job of jobs) {
       const news = `${job.state} ${job.attempts} ${job.message}`;
-      if (job.state !== 'Queued' && shown.get(job.id) !== news) onChange(job);
+      if ((job.state !== 'Queued' || job.reason) && shown.get(job.id) !== news) onChange(job);
       shown.set(job.id, news);
     }
+    // With waves, it is for the rollout to say what a failure means.
+    const gated = valueAt(distribution, 'spec', 'rollout') !== undefined;
+    const { phase = '', message } = gated
+      ? await readRollout(client, { kind: distributionKind.kind, name, group })
+      : {};
+    if (['Halted', 'RolledBack', 'Undone'].includes(phase))
+      throw new Error(`${name} is ${phase}: ${message}`);
     const unfinished = jobs.filter(({ state }) => state !== 'Succeeded');
-    if (unfinished.length > 0 && unfinished.every(isStuck)) {
+    if (!gated && unfinished.length > 0 && unfinished.every(isStuck)) {
       throw new Error(
         `${name} stopped at ${tally()}: ${unfinished[0]?.space}: ${unfinished[0]?.message}`,
       );

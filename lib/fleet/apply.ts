@@ -2,6 +2,7 @@ import type { Helm } from '../helm/program.ts';
 import { type PassOptions, runPass } from '../reconcile/pass.ts';
 import { type Progress, type Source, Superseded } from '../reconcile/state.ts';
 import type { JobState } from '../resources/binding.ts';
+import { sameJson } from '../resources/json.ts';
 import {
   isAgentSpace,
   type Space,
@@ -11,7 +12,8 @@ import {
 } from '../resources/space.ts';
 import type { Turn } from '../store/leases.ts';
 import type { Connector } from './connector.ts';
-import { ALL_SOURCES, type Fleet, type Metric, planTask } from './fleet.ts';
+import { ALL_SOURCES, type Fleet, type Metric, PREVIEWS, planTask } from './fleet.ts';
+import { answerPlans } from './plans/answer.ts';
 import { RegistryState } from './space-state.ts';
 
 /** In a long pass, how often the planner hears of the jobs that have finished so far. */
@@ -40,7 +42,8 @@ export function noteOutcome(
   before: Progress | undefined,
   after: Progress,
 ): boolean {
-  if (!isNews(before, after)) return false;
+  if (!isNews(before, after))
+    return !sameJson([before?.health, before?.checkedFor], [after.health, after.checkedFor]);
   const outcome = after.goal !== 'None' && OUTCOMES[after.state];
   if (outcome) {
     telemetry.count(outcome);
@@ -93,6 +96,8 @@ async function takeTurn(
     const leftToAgent =
       isAgentSpace(stored.resource) &&
       !['Inactive', 'Deregistered'].includes(stored.resource.status.phase);
+    if (turn.topics.has(PREVIEWS) && !leftToAgent)
+      await answerPlans(fleet, stored.resource, state, { timing, ...options });
     const wakeAt = leftToAgent
       ? undefined
       : await runPass(state, { timing, recheck: turn.topics, ...options });

@@ -1,10 +1,12 @@
 import pLimit from 'p-limit';
 import type { Environment } from '../resources/environment.ts';
-import { groupOf, type Resource, readyCondition, readyOf } from '../resources/meta.ts';
+import { groupOf, type Resource, readyOf } from '../resources/meta.ts';
+import { pendingConditions } from '../resources/source-status.ts';
 import type { Space } from '../resources/space.ts';
 import { type Fleet, hint, planTask } from './fleet.ts';
 import { tellOwner } from './owners.ts';
-import { listSources, type StoredSource, sourceOn } from './sources.ts';
+import { sourceOn } from './rollout/standing.ts';
+import { listSources, type StoredSource } from './sources.ts';
 
 /**
  * Takes `Ready` from the sources that a change to `cause` has just given work. The planner
@@ -29,12 +31,10 @@ async function unready(
       effectOn(source) === 'Arrival'
         ? arrival
         : { selected, provisioned: Math.max(0, provisioned - 1) };
-    const conditions = [
-      readyCondition(false, { ...facts, observedGeneration }, undefined, Date.now()),
-    ];
+    const conditions = pendingConditions({ ...facts, observedGeneration }, Date.now());
     await fleet.store.resources.setStatus(
       source,
-      { observedGeneration, ...counts, conditions },
+      { ...source.resource.status, observedGeneration, ...counts, conditions },
       { due: planTask(cause) },
     );
     await tellOwner(fleet, source.resource);

@@ -7,6 +7,7 @@ import {
   type SourceResource,
 } from '../resources/bundle.ts';
 import { type Resource, timestamp, uidOf } from '../resources/meta.ts';
+import type { Byline } from '../store/history.ts';
 import type { Stored } from '../store/resources.ts';
 import type { Fleet } from './fleet.ts';
 
@@ -18,15 +19,13 @@ export function ownerRefOf(owner: Resource): OwnerRef {
   return { apiVersion, kind, name, namespace, uid: uidOf(owner), generation };
 }
 
-/** Makes a new revision. A bundle that was on its way out stays so. */
-export function putBundle(
-  { store: { resources } }: Fleet,
+/** A bundle's next generation. One that was on its way out stays so. */
+export function nextBundle(
   group: string,
   owner: OwnerRef,
   previous: Stored<Bundle> | undefined,
   content: Pick<SourceResource, 'spec' | 'internal'>,
-): Promise<Stored<Bundle> | undefined> {
-  const due = { queue: 'plan', key: group } as const;
+): Bundle {
   const live = previous?.retired ? undefined : previous;
   const born = {
     name: bundleName(owner),
@@ -38,16 +37,30 @@ export function putBundle(
     ...(live?.resource.metadata ?? born),
     generation: (live?.resource.metadata.generation ?? 0) + 1,
   };
-  const bundle = {
+  return {
     apiVersion: 'v1',
     kind: bundleKind.kind,
     metadata,
     ...content,
     spec: { ...content.spec, owner },
   };
-  return live
-    ? resources.edit(bundleKind, live, bundle, { due })
-    : resources.create(bundleKind, bundle, { due, replacing: previous });
+}
+
+export function putBundle(
+  { store: { resources } }: Fleet,
+  group: string,
+  owner: OwnerRef,
+  previous: Stored<Bundle> | undefined,
+  content: Pick<SourceResource, 'spec' | 'internal'>,
+  byline: Byline = {},
+): Promise<Stored<Bundle> | undefined> {
+  const [bundle, due] = [
+    nextBundle(group, owner, previous, content),
+    { queue: 'plan', key: group } as const,
+  ];
+  return previous && !previous.retired
+    ? resources.edit(bundleKind, previous, bundle, { ...byline, due })
+    : resources.create(bundleKind, bundle, { ...byline, due, replacing: previous });
 }
 
 /** Returns whether it wrote. */

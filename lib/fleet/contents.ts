@@ -67,25 +67,27 @@ export async function objectsOf({ store }: Fleet, source: StoredSource): Promise
   return wanted;
 }
 
-/** A teardown takes everything, whatever the deletion policy. */
+/** A teardown takes everything, whatever the deletion policy. A space that is at an `earlier` revision may have come back from a later one. */
 export async function removalsOf(
   { store }: Fleet,
   source: StoredSource,
   goal: Goal | 'Teardown',
+  earlier = false,
 ): Promise<Removals> {
   const { content, removals } = await store.resources.revision(source);
   const { owner, services, deletionPolicy } = source.resource.spec;
   // What is listed counts even while it is wanted: a templated name may have come to render differently.
   if (services) {
-    const { list, removals: earlier } = bundleIn(content);
+    const { list, removals: dropped } = bundleIn(content);
     const listed = list.services.filter(({ orphan }) => goal === 'Teardown' || !orphan);
     return [
-      ...earlier,
+      ...dropped,
       ...listed.map((service): Removals[number] => [serviceKey(service), 'Prune']),
     ];
   }
   const fates = (): Removals => (owner ? prunable(objectsIn(content)) : fatesOf(specIn(content)));
-  if (goal !== 'Apply') return [...removals, ...fates()];
+  if (goal !== 'Apply' || (earlier && deletionPolicy === 'Delete'))
+    return [...removals, ...fates()];
   const renames = source.resource.internal?.templated && deletionPolicy === 'Delete';
   return renames ? [...removals, ...fates().filter(([key]) => isTemplate(key))] : removals;
 }

@@ -33,6 +33,8 @@ export interface Fleet {
   /** If this installation subscribes to a federation topic. */
   subscription?: SubscriberPolicy;
   telemetry: Telemetry;
+  /** Tells the user's own rules. It never throws, so an event can be lost. */
+  notify(type: 'Space Status Changed' | 'Rollout Status Changed', detail: object): Promise<void>;
 }
 
 /** What decides whether a source may act. */
@@ -40,6 +42,9 @@ export type Switches = Pick<Fleet, 'features' | 'subscription'>;
 
 /** The topic that asks the planner to look at every source of its group. */
 export const ALL_SOURCES = '*';
+
+/** The topic that has a space look for the plans that are waiting for it. */
+export const PREVIEWS = 'previews';
 
 export function planTask(resource: Resource): Task {
   return { queue: 'plan', key: groupOf(resource) };

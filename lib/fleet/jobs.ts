@@ -5,9 +5,10 @@ import { groupOf, timestamp, uidOf } from '../resources/meta.ts';
 import { Refusal } from '../resources/refusal.ts';
 import { type Space, spaceKind } from '../resources/space.ts';
 import type { Stored } from '../store/resources.ts';
-import { type Deployment, deploymentOf, readDeployments } from './deployment.ts';
+import { type Deployment, deploymentOf, outcomeOf, readDeployments } from './deployment.ts';
 import { applyTask, type Fleet, hint } from './fleet.ts';
-import { findSource, nameOf, sourceKinds, withEnvironment } from './sources.ts';
+import { isUnderWay } from './rollout/standing.ts';
+import { findSource, nameOf, sourceKinds, withSurroundings } from './sources.ts';
 
 export interface DeploymentScope {
   group?: string;
@@ -48,7 +49,7 @@ export async function* scanDeployments(
 
   for await (const stored of scanSources(fleet, scope)) {
     if (placeOf(stored) < afterSource) continue;
-    const origin = await withEnvironment(fleet, stored);
+    const origin = await withSurroundings(fleet, stored);
     const group = groupOf(origin.resource);
     if (spaces?.group !== group) {
       spaces = {
@@ -72,7 +73,7 @@ export async function findDeployment(
   source: { kind: string; name: string },
   space: string,
 ): Promise<Deployment | undefined> {
-  const { resources, bindings } = fleet.store;
+  const { resources, bindings, permits } = fleet.store;
   const [origin, target] = await Promise.all([
     findSource(fleet, group, source.kind, source.name),
     resources.get(spaceKind, group, space),
@@ -82,10 +83,18 @@ export async function findDeployment(
     sourceUid: uidOf(origin.resource),
     spaceUid: uidOf(target.resource),
   });
-  return deploymentOf(fleet, origin, target.resource, binding);
+  const [permit] = (
+    await permits.onSpace(
+      uidOf(target.resource),
+      isUnderWay(origin) ? [uidOf(origin.resource)] : [],
+    )
+  ).values();
+  return deploymentOf(fleet, origin, target.resource, binding, permit);
 }
 
-export function jobOf({ source, space, progress }: Deployment): Job {
+export function jobOf(deployment: Deployment): Job {
+  const { source, space } = deployment;
+  const progress = outcomeOf(deployment);
   const { kind } = source;
   const at = (time: number | undefined): string | undefined =>
     time === undefined ? undefined : timestamp(time);
@@ -96,12 +105,14 @@ export function jobOf({ source, space, progress }: Deployment): Job {
     space: space.metadata.name,
     action: source.goal === 'Delete' ? 'Delete' : 'Apply',
     revision: source.revision,
-    state: progress?.state ?? 'Queued',
-    attempts: progress?.attempts ?? 0,
-    reason: progress?.reason,
-    message: progress?.message,
-    updatedAt: at(progress?.updatedAt),
-    nextAttemptAt: at(progress?.nextAttemptAt),
+    state: progress.state,
+    health: progress.health?.state,
+    healthMessage: progress.health?.message,
+    attempts: progress.attempts ?? 0,
+    reason: progress.reason,
+    message: progress.message,
+    updatedAt: at(progress.updatedAt),
+    nextAttemptAt: at(progress.nextAttemptAt),
   };
 }
 
@@ -114,16 +125,25 @@ export async function deploymentOfJob(fleet: Fleet, id: string): Promise<Deploym
   throw new Refusal('NotFound', `there is no job "${id}"; GET /jobs lists them`);
 }
 
-/** Queues a job again with fresh attempts. One that is queued or running is left as it is. */
-export async function retryJob(fleet: Fleet, id: string): Promise<Job> {
+/** Queues a job again with fresh attempts. One that is queued or running is left as it is. With `adoptAt`, it takes over what it is in conflict with. */
+export async function retryJob(fleet: Fleet, id: string, adoptAt?: number): Promise<Job> {
   const deployment = await deploymentOfJob(fleet, id);
-  const { binding, progress, space } = deployment;
-  if (!binding || !progress || progress.state === 'Queued' || progress.state === 'Running')
+  const { binding, progress, space, source } = deployment;
+  if (
+    adoptAt !== undefined &&
+    (source.revision !== adoptAt || source.goal !== 'Apply' || !progress)
+  )
+    throw new Refusal(
+      'Conflict',
+      `${space.metadata.name} has not tried revision ${adoptAt} of ${source.name}`,
+    );
+  if (!binding || !progress || (!adoptAt && ['Queued', 'Running'].includes(progress.state)))
     return jobOf(deployment);
 
   const queued = {
     ...jobIn(progress),
     fresh: true,
+    adopt: adoptAt ? true : undefined,
     state: 'Queued',
     attempts: 0,
     waits: 0,
@@ -132,7 +152,7 @@ export async function retryJob(fleet: Fleet, id: string): Promise<Job> {
   try {
     await fleet.store.bindings.save(binding, binding, { progress: queued, due: applyTask(space) });
   } catch (error) {
-    if (error instanceof Superseded) return retryJob(fleet, id);
+    if (error instanceof Superseded) return retryJob(fleet, id, adoptAt);
     throw error;
   }
   await hint(fleet, applyTask(space));

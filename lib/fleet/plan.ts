@@ -1,14 +1,27 @@
 import pLimit from 'p-limit';
+import { isCheckOwed } from '../reconcile/decide.ts';
+import { earliest } from '../reconcile/timing.ts';
 import { environmentKind } from '../resources/environment.ts';
 import { sameJson } from '../resources/json.ts';
-import { groupOf, readyOf, uidOf } from '../resources/meta.ts';
+import { limits } from '../resources/limits.ts';
+import { uidOf } from '../resources/meta.ts';
+import {
+  entryAt,
+  type Ledger,
+  type Permit,
+  targetOf,
+  trimmed,
+} from '../resources/rollout/ledger.ts';
+import { ROLLED_OUT_KINDS } from '../resources/rollout/spec.ts';
 import type { SourceStatus } from '../resources/source-status.ts';
 import { type Space, spaceKey, spaceKind } from '../resources/space.ts';
 import type { Turn } from '../store/leases.ts';
-import { type Deployment, readDeployments } from './deployment.ts';
+import { type Deployment, deploymentOf, outcomeOf, readDeployments } from './deployment.ts';
 import { recordEnvironment } from './environments.ts';
 import { ALL_SOURCES, type Fleet, planTask } from './fleet.ts';
 import { tellOwner } from './owners.ts';
+import { announceOutcome } from './rollout/outcomes.ts';
+import { steer } from './rollout/steer.ts';
 import { isEnabled, listSources, type StoredSource, subjectOf } from './sources.ts';
 import { summarize } from './summary.ts';
 
@@ -19,79 +32,121 @@ interface SourcePlan {
   origin: StoredSource;
   /** Absent once a deletion is complete. */
   status?: SourceStatus;
+  ledger: Ledger;
+  permits: Map<string, Permit>;
   wake: string[];
-  /** Every space has taken up the current goal, and its own lease sees to the rest. */
-  settled: boolean;
+  /** When to look again, even if nothing happens. */
+  dueAt?: number;
+}
+
+/** Secrets are never rolled back, so their earlier values are not kept. */
+function historyLength({ resource }: StoredSource): number {
+  return ROLLED_OUT_KINDS.includes(subjectOf(resource).kind) ? limits.history : 1;
 }
 
 function planSource(
-  origin: StoredSource,
-  deployments: Deployment[],
+  fleet: Fleet,
+  read: StoredSource,
+  found: Deployment[],
   spaces: ReadonlyMap<string, Space>,
-  tickMs: number,
   now: number,
 ): SourcePlan {
-  const { metadata, status: previous } = origin.resource;
-  if (
-    metadata.deletionTimestamp &&
-    deployments.every(({ progress }) => progress?.state === 'Succeeded')
-  ) {
-    return { origin, wake: [], settled: true };
-  }
-  const status = summarize(origin, deployments, spaces, now);
-  const behind = deployments
-    .filter(({ progress }) => !progress)
-    .map(({ space }) => spaceKey(space));
-  if (behind.length === 0) return { origin, status, wake: [], settled: true };
+  const { tickMs } = fleet.timing;
+  const { metadata, status: previous } = read.resource;
+  const { rollout, permits, step } = steer(read, found, tickMs, now);
+  if (metadata.deletionTimestamp && found.every(({ progress }) => progress?.state === 'Succeeded'))
+    return { origin: read, ledger: read, permits, wake: [] };
+
+  const origin = { ...read, rollout };
+  const deployments = found.flatMap(
+    ({ space, binding, permit }) =>
+      deploymentOf(fleet, origin, space, binding, permits.get(uidOf(space)) ?? permit) ?? [],
+  );
+  const onSpaces = new Set(
+    found.flatMap(({ binding }) => entryAt(origin, binding?.progress.revision)?.revision ?? []),
+  );
+  const plan = { origin: read, permits, ledger: trimmed(origin, historyLength(origin), onSpaces) };
+  const status = summarize(origin, deployments, spaces, now, step);
+
+  // Going back may concern spaces that the revision had let go of, which were not read.
+  const turnedBack = targetOf(origin) !== targetOf(read);
+  const behind = deployments.filter(({ source, progress }) =>
+    progress ? isCheckOwed(source, progress) : !source.hold,
+  );
+  const openings = deployments.flatMap(
+    (each) => (outcomeOf(each).state === 'Queued' && each.source.hold?.until) || [],
+  );
+  const dueAt = turnedBack ? now : earliest([step?.wakeAt, ...openings]);
+  if (behind.length === 0) return { ...plan, status, wake: [], dueAt };
 
   const woken = [
     metadata.generation,
     metadata.deletionTimestamp,
     origin.environment?.spec.space,
+    targetOf(origin).revision,
+    rollout.course?.check,
+    rollout.approvals?.length,
   ].join(' ');
   const recent =
     previous?.internal?.woken === woken && now - previous.internal.wokenAt < REWAKE_TICKS * tickMs;
   const internal = recent ? previous.internal : { woken, wokenAt: now };
-  return { origin, status: { ...status, internal }, wake: recent ? [] : behind, settled: false };
+  return {
+    ...plan,
+    status: { ...status, internal },
+    wake: behind
+      .filter(({ space }) => !recent || permits.has(uidOf(space)))
+      .map(({ space }) => spaceKey(space)),
+    dueAt: earliest([dueAt, (internal?.wokenAt ?? now) + REWAKE_TICKS * tickMs]),
+  };
 }
 
-/** A write that loses here lost to an edit, which has marked the source due again. */
-async function record(fleet: Fleet, { origin, status, settled }: SourcePlan): Promise<void> {
-  const { store } = fleet;
+async function finishDeletion({ store }: Fleet, origin: StoredSource): Promise<void> {
   const { resource } = origin;
-  if (!status) {
-    // On record first, so that what the source leaves in the store is purged even after a crash.
-    await store.leases.request(planTask(resource), [uidOf(resource)]);
-    // What came from a topic leaves its version behind, as a tombstone.
-    await (resource.spec.received
-      ? store.resources.setStatus(origin, resource.status, { retire: true, due: false })
-      : store.resources.remove(origin));
-  } else if (!sameJson(status, resource.status) || origin.due === settled) {
-    const written = await store.resources.setStatus(origin, status, {
-      due: !settled && planTask(resource),
-    });
-    const [before, after] = [readyOf(resource.status), readyOf(status)];
-    const arrived =
-      before?.status !== 'True' || before.observedGeneration !== status.observedGeneration;
-    if (written && arrived && after?.reason === 'Provisioned') {
-      const { generation } = subjectOf(resource).metadata;
-      const message = `generation ${generation} is applied on ${status.provisioned}/${status.selected} spaces`;
-      await store.resources.announce(
-        subjectOf(resource),
-        { type: 'Normal', reason: 'Provisioned', message },
-        groupOf(resource),
-      );
-    }
-  }
-  await tellOwner(fleet, resource);
+  // On record first, so that what the source leaves in the store is purged even after a crash.
+  await store.leases.request(planTask(resource), [uidOf(resource)]);
+  // What came from a topic leaves its version behind, as a tombstone.
+  await (resource.spec.received
+    ? store.resources.setStatus(origin, resource.status, { retire: true, due: false })
+    : store.resources.remove(origin));
 }
 
-async function takeTurn(
+/** A write that loses here lost to an edit, which has marked the source due again. Returns the spaces to wake. */
+async function record(
   fleet: Fleet,
-  group: string,
-  { topics, interrupted }: Turn,
-): Promise<undefined> {
-  const { store, timing } = fleet;
+  plan: SourcePlan,
+  { permit: mayWrite }: Turn,
+): Promise<string[]> {
+  const { resources, permits } = fleet.store;
+  const { origin, status, ledger, dueAt } = plan;
+  const { resource, history, rollout } = origin;
+  if (!status) {
+    await finishDeletion(fleet, origin);
+  } else if (
+    !sameJson([status, ledger, dueAt], [resource.status, { history, rollout }, origin.item.dueAt])
+  ) {
+    const written = await resources.setStatus(origin, status, {
+      ledger,
+      dueAt,
+      due: dueAt !== undefined && planTask(resource),
+    });
+    if (!written) return [];
+    const superseded =
+      status.observedGeneration > Math.max(1, resource.status?.observedGeneration ?? 0);
+    if (superseded || ledger.history.length < history.length) await resources.sweep(written);
+    await announceOutcome(fleet, origin, status);
+  }
+  // After the state that they belong to, and so after any pause that came in meanwhile.
+  await pLimit(16).map(plan.permits, ([spaceUid, permit]) => {
+    mayWrite(0);
+    return permits.save(uidOf(resource), spaceUid, permit);
+  });
+  await tellOwner(fleet, resource);
+  return plan.wake;
+}
+
+async function takeTurn(fleet: Fleet, group: string, turn: Turn): Promise<number | undefined> {
+  const { topics, interrupted } = turn;
+  const { store } = fleet;
   // Read before the sources, so that no mark is cleared for a change that they do not reflect.
   const environments = await store.resources.list(environmentKind, { namespace: group });
   // A turn that was cut short may have written a bundle's status, and not its owner's.
@@ -109,30 +164,24 @@ async function takeTurn(
   const active = due.filter(
     ({ resource }) => isEnabled(fleet, resource) || resource.metadata.deletionTimestamp,
   );
-  if (active.length === 0 && !(everything && environments.length > 0)) return;
+  if (active.length === 0 && !(everything && environments.length > 0)) return undefined;
 
   const spaces: Space[] = (await store.resources.list(spaceKind, { namespace: group })).map(
     ({ resource }) => resource,
   );
   const byName = new Map(spaces.map((space) => [space.metadata.name, space]));
   const plans = await pLimit(8).map(active, async (origin) =>
-    planSource(
-      origin,
-      await readDeployments(fleet, origin, spaces),
-      byName,
-      timing.tickMs,
-      Date.now(),
-    ),
+    planSource(fleet, origin, await readDeployments(fleet, origin, spaces), byName, Date.now()),
   );
-  const keys = new Set(plans.flatMap(({ wake }) => wake));
+  const keys = new Set((await pLimit(8).map(plans, (plan) => record(fleet, plan, turn))).flat());
   await store.queues.wake([...keys].map((key) => ({ queue: 'apply', key })));
-  await pLimit(8).map(plans, (plan) => record(fleet, plan));
   await pLimit(8).map(environments, (environment) =>
     recordEnvironment(fleet, environment, byName.has(environment.resource.spec.space)),
   );
+  return earliest(plans.map(({ dueAt }) => dueAt));
 }
 
-/** Wakes the spaces that are behind, sums bindings into status, and finishes deletions. */
+/** Opens waves, wakes the spaces that are behind, sums bindings into status, and finishes deletions. */
 export function planGroup(fleet: Fleet, group: string, hasTime: () => boolean): Promise<void> {
   return fleet.store.leases.run({ queue: 'plan', key: group }, hasTime, (turn) =>
     takeTurn(fleet, group, turn),

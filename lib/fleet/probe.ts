@@ -22,7 +22,7 @@ import { applyTask, type Fleet, hint } from './fleet.ts';
 import { grantFor } from './grants.ts';
 import { claimOrRival } from './identity.ts';
 import { afterProbe, type ProbeResult } from './reachability.ts';
-import { withdraw } from './registration.ts';
+import { notifyOfSpace, withdraw } from './registration.ts';
 import { RegistryState } from './space-state.ts';
 
 /** A probe that waited this long in the queue has been overtaken by later ones. */
@@ -79,6 +79,7 @@ async function record(
   const message = readyOf(status)?.message || `reached Kubernetes ${status.version}`;
   const type = status.phase === 'Active' ? 'Normal' : 'Warning';
   await store.resources.announce(space, { type, reason: status.phase, message });
+  if (status.phase !== space.status.phase) await notifyOfSpace(fleet, space, status.phase, message);
   telemetry.info(`space ${status.phase}`, { space: applyTask(space).key, detail: message });
 }
 

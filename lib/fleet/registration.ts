@@ -119,6 +119,24 @@ export async function withdraw(fleet: Fleet, stored: Stored<Space>): Promise<Spa
   return { ...space, status };
 }
 
+/** `before` has the phase that it is leaving. */
+export function notifyOfSpace(
+  { notify }: Fleet,
+  before: Space,
+  phase: SpaceStatus['phase'],
+  message: string,
+): Promise<void> {
+  const { namespace: group, name, labels = {} } = before.metadata;
+  return notify('Space Status Changed', {
+    group,
+    name,
+    labels,
+    phase,
+    previousPhase: before.status.phase,
+    message,
+  });
+}
+
 /** The grant goes first: should the rest be cut short, no token can be minted all the same. */
 export async function deregister(fleet: Fleet, stored: Stored<Space>): Promise<Space> {
   const { store } = fleet;
@@ -135,5 +153,6 @@ export async function deregister(fleet: Fleet, stored: Stored<Space>): Promise<S
   const message = `${cluster ? 'the access grant was removed' : "its agent's credential is void"}; nothing on the cluster was touched`;
   if (space.status.internal.agent) await store.leases.request(resolveTask(space), ['left']);
   await store.resources.announce(space, { type: 'Normal', reason: 'Deregistered', message });
+  await notifyOfSpace(fleet, space, 'Deregistered', message);
   return retired;
 }

@@ -2,11 +2,14 @@ import pLimit from 'p-limit';
 import type { SecretsManager } from '../clouds/secrets-manager.ts';
 import type { Topic } from '../federation/topic.ts';
 import { Superseded } from '../reconcile/state.ts';
+import { earliest } from '../reconcile/timing.ts';
 import { FLEET_WIDE } from '../store/due.ts';
 import { daprChores } from './connections/dapr.ts';
 import { publisherChores } from './federation/publishers.ts';
 import type { Fleet } from './fleet.ts';
 import { readGroup } from './group-view.ts';
+import { preparePlan } from './plans/prepare.ts';
+import { spreadFreeze } from './rollout/holds.ts';
 import { reviewFleetServices } from './services/brake.ts';
 import { serviceChores } from './services/compose.ts';
 import { type ChartReach, lookUpCharts } from './services/lookup.ts';
@@ -54,12 +57,12 @@ async function resolveGroup(
     inputs.filter(({ due }) => due),
     (stored) => fleet.store.resources.clearDue(stored),
   );
-  return wakeTimes.length > 0 ? Math.min(...wakeTimes) : undefined;
+  return earliest(wakeTimes);
 }
 
 /**
- * Works out what sources refer to. The key is the whole fleet, a group, or `group/repository`: each
- * has a lease of its own, so that a repository which hangs holds up nothing else.
+ * Works out what sources refer to. The key is the whole fleet, a group, `group/repository` or `group#plan`:
+ * each has a lease of its own, so that a repository which hangs holds up nothing else.
  */
 export function resolve(
   fleet: Fleet,
@@ -67,9 +70,10 @@ export function resolve(
   key: string,
   hasTime: () => boolean,
 ): Promise<void> {
-  const [group = '', repository] = key.split('/');
+  const [[group = '', repository], [, plan]] = [key.split('/'), key.split('#')];
   const work = (): Promise<number | undefined> => {
-    if (key === FLEET_WIDE) return reviewFleetServices(fleet);
+    if (key === FLEET_WIDE) return spreadFreeze(fleet).then(() => reviewFleetServices(fleet));
+    if (plan) return preparePlan(fleet, reach, plan);
     return repository
       ? lookUpCharts(fleet, reach, group, repository, hasTime)
       : resolveGroup(fleet, reach, group);

@@ -49,7 +49,13 @@ function contentFor(
     role: values ? undefined : 'Held',
   });
   return {
-    spec: { controlPlaneSelector, deletionPolicy, withdraws: true, byNamespace: true },
+    spec: {
+      controlPlaneSelector,
+      deletionPolicy,
+      suspend: spec.suspend,
+      withdraws: true,
+      byNamespace: true,
+    },
     internal: { inputs },
     objects: [...new Set(namespaces)].map(copy),
     values: values && { ...values, source },

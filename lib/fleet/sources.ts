@@ -7,17 +7,21 @@ import { canonicalJson, without } from '../resources/json.ts';
 import type { StoredKind } from '../resources/kind.ts';
 import { limits } from '../resources/limits.ts';
 import { groupOf, LAST_APPLIED, type Resource, readyOf, uidOf } from '../resources/meta.ts';
+import type { Freeze } from '../resources/rollout/report.ts';
+import { dependenciesIn } from '../resources/rollout/spec.ts';
 import { selects } from '../resources/selectors.ts';
 import { isTornDown, type Space } from '../resources/space.ts';
 import type { Profile } from '../resources/templates.ts';
 import type { Stored } from '../store/resources.ts';
 import type { Fleet, Switches } from './fleet.ts';
+import { readFreeze } from './rollout/holds.ts';
 
 export const sourceKinds: StoredKind<SourceResource>[] = [distributionKind, bundleKind];
 
 export interface StoredSource extends Stored<SourceResource> {
   /** The environment that it targets, if that exists. */
   environment: Environment | undefined;
+  freeze: Freeze;
 }
 
 /** The object that users know a source by, as far as events and jobs need it. */
@@ -32,15 +36,15 @@ export function nameOf({ resource }: Stored<SourceResource>): string {
   return subjectOf(resource).metadata.name;
 }
 
-export async function withEnvironment(
-  { store }: Fleet,
+export async function withSurroundings(
+  fleet: Fleet,
   stored: Stored<SourceResource>,
 ): Promise<StoredSource> {
   const { environment: name } = stored.resource.spec;
   const found = name
-    ? await store.resources.get(environmentKind, groupOf(stored.resource), name)
+    ? await fleet.store.resources.get(environmentKind, groupOf(stored.resource), name)
     : undefined;
-  return { ...stored, environment: found?.resource };
+  return { ...stored, environment: found?.resource, freeze: await readFreeze(fleet) };
 }
 
 /** `kind` is in any case. */
@@ -56,18 +60,21 @@ export async function findSource(
     group,
     direct ? name : bundleName({ kind, name }),
   );
-  return stored && withEnvironment(fleet, stored);
+  return stored && withSurroundings(fleet, stored);
 }
 
 /** `known` saves listing the group's environments again. */
 export async function listSources(
-  { store }: Fleet,
+  fleet: Fleet,
   group: string,
   known?: Stored<Environment>[],
 ): Promise<StoredSource[]> {
-  const sources = (
-    await Promise.all(sourceKinds.map((kind) => store.resources.list(kind, { namespace: group })))
-  ).flat();
+  const { store } = fleet;
+  const [freeze, ...lists] = await Promise.all([
+    readFreeze(fleet),
+    ...sourceKinds.map((kind) => store.resources.list(kind, { namespace: group })),
+  ]);
+  const sources = lists.flat();
   const needed = sources.some(({ resource }) => resource.spec.environment);
   const environments =
     known ?? (needed ? await store.resources.list(environmentKind, { namespace: group }) : []);
@@ -76,6 +83,7 @@ export async function listSources(
   );
   return sources.map((stored) => ({
     ...stored,
+    freeze,
     environment: byName.get(stored.resource.spec.environment),
   }));
 }
@@ -122,8 +130,8 @@ function profileOf({ metadata, spec, status }: Space): Profile {
   };
 }
 
-/** What a source asks of one space. */
-export function sourceOn(fleet: Switches, origin: StoredSource, space: Space): Source {
+/** What one revision asks of one space, waves and holds apart. */
+export function askOf(fleet: Switches, origin: StoredSource, space: Space): Source {
   const { resource, editedAt } = origin;
   const goal = goalOf(fleet, origin, space);
   const profile = goal === 'Apply' && resource.internal?.templated ? profileOf(space) : undefined;
@@ -140,6 +148,8 @@ export function sourceOn(fleet: Switches, origin: StoredSource, space: Space): S
     createdAt: Date.parse(resource.metadata.creationTimestamp ?? ''),
     changedAt: editedAt,
     services: resource.spec.services,
+    healthChecks: resource.spec.healthChecks,
+    dependsOn: dependenciesIn(subjectOf(resource).kind, resource.spec),
     profile,
     inputs:
       profile &&

@@ -8,11 +8,13 @@ import { bundleIn, type ServiceList } from '../resources/bundle.ts';
 import type { Notice } from '../resources/event.ts';
 import { groupOf, uidOf } from '../resources/meta.ts';
 import type { Removals } from '../resources/removals.ts';
+import { entryAt } from '../resources/rollout/ledger.ts';
 import { isAgentSpace, isTornDown, type Space, spaceKey, spaceKind } from '../resources/space.ts';
 import type { Binding } from '../store/bindings.ts';
 import { objectsOf, removalsOf } from './contents.ts';
 import type { Fleet } from './fleet.ts';
-import { factsOf, listSources, type StoredSource, sourceOn, subjectOf } from './sources.ts';
+import { isUnderWay, needsStanding, originAt, sourceOn } from './rollout/standing.ts';
+import { factsOf, listSources, type StoredSource, subjectOf } from './sources.ts';
 
 export interface SpaceHooks {
   connect?(space: Space): Promise<Cluster>;
@@ -46,8 +48,22 @@ export class RegistryState implements SpaceState {
       throw new Superseded(`${spaceKey(this.#space)} is no longer the same space`);
     }
     this.#space = stored.resource;
+    const { bindings, permits } = this.#fleet.store;
+    const uidsOf = (wanted: (origin: StoredSource) => boolean): string[] =>
+      origins.filter(wanted).map(({ resource }) => uidOf(resource));
+    const [recorded, permitted] = await Promise.all([
+      bindings.onSpace(
+        uidOf(this.#space),
+        uidsOf((origin) => needsStanding(origin, this.#space)),
+      ),
+      permits.onSpace(uidOf(this.#space), uidsOf(isUnderWay)),
+    ]);
     const sources = origins.map((origin) => {
-      const source = sourceOn(this.#fleet, origin, stored.resource);
+      const uid = uidOf(origin.resource);
+      const source = sourceOn(this.#fleet, origin, stored.resource, {
+        progress: recorded.get(uid)?.progress,
+        permit: permitted.get(uid),
+      });
       this.#origins.set(source, origin);
       return source;
     });
@@ -67,11 +83,11 @@ export class RegistryState implements SpaceState {
   }
 
   wanted(source: Source): Promise<Wanted[]> {
-    return objectsOf(this.#fleet, this.#origin(source));
+    return objectsOf(this.#fleet, this.#atRevision(source));
   }
 
   async services(source: Source): Promise<{ list: ServiceList; salt: string }> {
-    const { content, salt } = await this.#fleet.store.resources.revision(this.#origin(source));
+    const { content, salt } = await this.#fleet.store.resources.revision(this.#atRevision(source));
     return { list: bundleIn(content).list, salt };
   }
 
@@ -81,7 +97,13 @@ export class RegistryState implements SpaceState {
 
   removals(source: Source): Promise<Removals> {
     const torn = source.goal === 'Delete' && isTornDown(this.#space, source.name);
-    return removalsOf(this.#fleet, this.#origin(source), torn ? 'Teardown' : source.goal);
+    const origin = this.#origin(source);
+    return removalsOf(
+      this.#fleet,
+      origin,
+      torn ? 'Teardown' : source.goal,
+      this.#atRevision(source) !== origin,
+    );
   }
 
   async save(source: Source, progress: Progress, inventory?: Entry[]): Promise<void> {
@@ -121,6 +143,11 @@ export class RegistryState implements SpaceState {
     if (!this.#hooks.connect || isAgentSpace(this.#space))
       throw new Superseded(`${spaceKey(this.#space)} is left to its agent`);
     return this.#hooks.connect(this.#space);
+  }
+
+  #atRevision(source: Source): StoredSource {
+    const origin = this.#origin(source);
+    return originAt(origin, entryAt(origin, source.revision));
   }
 
   #origin(source: Source): StoredSource {

@@ -1,12 +1,17 @@
 import type { JobState } from '../resources/binding.ts';
 import { SPACE_DEREGISTERED } from '../resources/environment.ts';
 import { clip } from '../resources/limits.ts';
-import { readyCondition } from '../resources/meta.ts';
+import { conditionOn, readyCondition } from '../resources/meta.ts';
+import { latestOf, targetOf } from '../resources/rollout/ledger.ts';
 import { selects } from '../resources/selectors.ts';
 import type { SourceStatus } from '../resources/source-status.ts';
 import { isTornDown, type Space } from '../resources/space.ts';
-import type { Deployment } from './deployment.ts';
+import { type Deployment, outcomeOf } from './deployment.ts';
+import type { Step } from './rollout/advance.ts';
+import { stateOf } from './rollout/members.ts';
+import { obstacleTo } from './rollout/steer.ts';
 import { nameOf, type StoredSource } from './sources.ts';
+import { andOthers } from './wording.ts';
 
 /** Most in need of a person first. */
 const TROUBLE: JobState[] = ['Rejected', 'Failed', 'Retrying', 'Waiting'];
@@ -16,19 +21,23 @@ interface Verdict {
   message: string;
 }
 
-function andOthers(count: number): string {
-  return count > 1 ? ` (and ${count - 1} more ${count === 2 ? 'space' : 'spaces'})` : '';
-}
-
 function tornDownOn(spaces: Space[]): string {
   return `torn down on ${spaces[0]?.metadata.name}${andOthers(spaces.length)}; spaceport teardown --undo lifts that`;
 }
 
 function verdictOnUnfinished(unfinished: Deployment[]): Verdict {
   const troubled = TROUBLE.flatMap((state) =>
-    unfinished.filter(({ progress }) => progress?.state === state),
+    unfinished.filter((each) => outcomeOf(each).state === state),
   );
   const [worst] = troubled;
+  const held = unfinished.filter(({ source }) => source.hold);
+  if (!worst && held[0]?.source.hold && held.length === unfinished.length) {
+    const { reason, message } = held[0].source.hold;
+    return {
+      reason,
+      message: `${held[0].space.metadata.name}: ${message}${andOthers(held.length)}`,
+    };
+  }
   if (!worst?.progress) {
     return {
       reason: 'Progressing',
@@ -99,25 +108,50 @@ function gateOf(
     : undefined;
 }
 
+function verdictOnHealth(deployments: Deployment[]): Verdict {
+  const states = deployments
+    .map((each) => ({
+      name: each.space.metadata.name,
+      behind: each.source.behind,
+      ...stateOf(each),
+    }))
+    .filter(({ state }) => state !== 'Healthy');
+  const unhealthy = states.filter(({ state }) => state === 'Unhealthy');
+  const worst = unhealthy[0] ?? states.find(({ behind }) => !behind) ?? states[0];
+  if (!worst) return { reason: 'Healthy', message: '' };
+  return {
+    reason: unhealthy[0] ? 'Unhealthy' : 'Progressing',
+    message: clip(`${worst.name}: ${worst.message}`, 960) + andOthers(states.length),
+  };
+}
+
 /** Sums a source's deployments into its status. */
 export function summarize(
   origin: StoredSource,
   all: Deployment[],
   spaces: ReadonlyMap<string, Space>,
   now: number,
+  step?: Step,
 ): SourceStatus {
   const { resource } = origin;
   const { generation: observedGeneration = 1, deletionTimestamp } = resource.metadata;
   // A space that has torn the source down is no longer part of its rollout.
   const deployments = all.filter(({ source }) => deletionTimestamp || source.goal === 'Apply');
-  const isUnfinished = ({ progress }: Deployment): boolean => progress?.state !== 'Succeeded';
+  const isUnfinished = (each: Deployment): boolean => outcomeOf(each).state !== 'Succeeded';
   // One that is no longer selected is, until its releases have gone.
   const unfinished = all.filter(
     (each) =>
       isUnfinished(each) && (deletionTimestamp || !isTornDown(each.space, each.source.name)),
   );
-  const obstacle =
-    unfinished.length > 0 ? verdictOnUnfinished(unfinished) : gateOf(origin, deployments, spaces);
+  const standing = obstacleTo(origin, all, step);
+  const jobs = unfinished.length > 0 ? verdictOnUnfinished(unfinished) : undefined;
+  const obstacle = standing
+    ? { reason: standing.phase, message: standing.message }
+    : (jobs ?? gateOf(origin, deployments, spaces));
+  const health = deletionTimestamp
+    ? { reason: 'Deleting', message: '' }
+    : verdictOnHealth(deployments);
+  const target = targetOf(origin);
   const verdict = obstacle ?? verdictOnFinished(origin, deployments, spaces);
   const facts = {
     ...verdict,
@@ -127,12 +161,30 @@ export function summarize(
   return {
     observedGeneration,
     selected: deployments.length,
-    provisioned: deletionTimestamp
-      ? 0
-      : deployments.filter((each) => !isUnfinished(each) && each.progress?.reason !== 'DryRun')
-          .length,
+    provisioned:
+      deletionTimestamp || target !== latestOf(origin)
+        ? 0
+        : deployments.filter((each) => !isUnfinished(each) && each.progress?.reason !== 'DryRun')
+            .length,
     conditions: [
       readyCondition(!obstacle && !deletionTimestamp, facts, resource.status?.conditions, now),
+      conditionOn(
+        'Healthy',
+        health.reason === 'Healthy',
+        { ...health, observedGeneration },
+        resource.status?.conditions,
+        now,
+      ),
     ],
+    rollout: deletionTimestamp
+      ? undefined
+      : {
+          ...(standing ?? {
+            phase: jobs ? 'Progressing' : 'Complete',
+            message: jobs?.message ?? '',
+          }),
+          revision: target.revision,
+          waves: step?.waves,
+        },
   };
 }

@@ -47,9 +47,9 @@ async function established(cluster: Cluster, crd: Manifest, deadline: number): P
 }
 
 /** Helm never upgrades what is in `crds/`. This creates and upgrades it, and never deletes it. */
-export async function applyCrds(order: Order): Promise<Failure | undefined> {
+export async function writeCrds(order: Order): Promise<Failure | Manifest[]> {
   const { cluster, release, chart, archive, values, options } = order;
-  if (!chart.hasCRDs || options.skipCRDs) return undefined;
+  if (!chart.hasCRDs || options.skipCRDs) return [];
   const listed = await runOn(order, {
     args: [
       'template',
@@ -75,6 +75,12 @@ export async function applyCrds(order: Order): Promise<Failure | undefined> {
       return failureFrom(error, (message) => `${displayName(refOf(crd))}: ${message}`);
     }
   }
+  return crds;
+}
+
+export async function applyCrds(order: Order): Promise<Failure | undefined> {
+  const [{ cluster }, crds] = [order, await writeCrds(order)];
+  if (!Array.isArray(crds)) return crds;
   const deadline = Date.now() + ESTABLISH_TIMEOUT_MS;
   for (const crd of crds) {
     if (!(await established(cluster, crd, deadline)))

@@ -42,6 +42,8 @@ export interface Revision {
 
 /** The parts of Helm's record that matter here. */
 export interface ReleaseRecord {
+  /** The values that it was given. */
+  config?: unknown;
   manifest?: string;
   hooks?: { manifest: string; events?: string[] }[];
   info: { status: string; description?: string };

@@ -1,4 +1,5 @@
 import { encode } from '../kube/connection.ts';
+import type { MayAdopt } from '../kube/takeover.ts';
 import { durationMs } from '../resources/duration.ts';
 import type { HelmOptions } from '../resources/service-spec.ts';
 import type { PinnedChart } from '../resources/service-template.ts';
@@ -22,6 +23,9 @@ export interface Order extends Site {
   rules: DriftRules;
   /** Whether excluded fields keep the values that they have on the cluster. */
   sparesExclusions: boolean;
+  /** Whether the upgrade may delete most of the release. */
+  unbraked: boolean;
+  mayAdopt?: MayAdopt;
 }
 
 export function hookTimeMs({ timeout = DEFAULT_TIMEOUT }: HelmOptions): number {

@@ -26,7 +26,8 @@ export interface Change {
   ref: ObjectRef;
 }
 
-export type Rehearsal = { changes: Change[] } | { failure: Failure };
+export type Rehearsal =
+  { changes: Change[]; objects: Wanted[]; before: Wanted[] } | { failure: Failure };
 
 interface Scene {
   order: Order;
@@ -136,5 +137,9 @@ export async function rehearse(order: Order): Promise<Rehearsal> {
     ({ ref, body }) =>
       !staying.has(objectKey(ref)) && body.metadata.annotations?.[KEEP[0]] !== KEEP[1],
   );
-  return { changes: [...changes, ...going.map(({ ref }): Change => ({ action: 'delete', ref }))] };
+  return {
+    objects,
+    before,
+    changes: [...changes, ...going.map(({ ref }): Change => ({ action: 'delete', ref }))],
+  };
 }

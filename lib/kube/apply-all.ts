@@ -19,6 +19,7 @@ import type { Entry } from './inventory.ts';
 import type { Owner } from './owner.ts';
 import { explainRefusal } from './redaction.ts';
 import { CRD, inStages, NAMESPACE } from './stages.ts';
+import type { MayAdopt } from './takeover.ts';
 import type { Wanted } from './wanted.ts';
 
 const CONCURRENCY = 8;
@@ -32,6 +33,7 @@ export interface ApplyPlan {
   parallel: boolean;
   /** A failure holds back what follows it in the same namespace. */
   byNamespace?: boolean;
+  mayAdopt?: MayAdopt;
   /** Asked before each object. Once it says no, the rest is left for later. */
   proceed(): Promise<boolean>;
 }
@@ -120,6 +122,7 @@ class Run {
         owner,
         appliedBefore,
         seen,
+        mayAdopt: this.#plan.mayAdopt,
       });
       if ('failure' in outcome) {
         entry.failure = outcome.failure;

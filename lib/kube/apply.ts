@@ -9,6 +9,7 @@ import { inheritFromKubectl } from './ownership.ts';
 import { bodyFor, pinned, wouldChange } from './preview.ts';
 import { reclaim } from './reclaim.ts';
 import { clearForRecreation, isImmutableChange } from './recreate.ts';
+import { type MayAdopt, takeOver } from './takeover.ts';
 import type { Wanted } from './wanted.ts';
 
 export type ApplyOutcome = { live: ObjectMeta; wrote: boolean } | { failure: Failure };
@@ -22,6 +23,7 @@ export interface ApplyRequest {
   /** The object as a list has just shown it, which saves a read. */
   seen?: ObjectMeta;
   onlyUpdate?: boolean;
+  mayAdopt?: MayAdopt;
 }
 
 const CONTENTION_RETRIES = 4;
@@ -131,6 +133,12 @@ async function attempt(cluster: Cluster, request: ApplyRequest): Promise<ApplyOu
       ? { failure: waiting('Missing', 'it has just been deleted') }
       : create(cluster, request);
   if (wanted.ensure && !live.deletionTimestamp) return { live, wrote: false };
+  if (request.mayAdopt?.(live) && owner.disowns(live) && !live.deletionTimestamp)
+    return attempt(cluster, {
+      ...request,
+      mayAdopt: undefined,
+      seen: await takeOver(cluster, address, live, owner),
+    });
   const failure = wanted.ensure ? TERMINATING : obstacle(live, owner);
   if (failure) return { failure };
   return wanted.once ? { live, wrote: false } : update(cluster, request, live);

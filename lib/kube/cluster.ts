@@ -33,7 +33,9 @@ export class Cluster {
   readonly discovery: Discovery;
   readonly #connection: Connection;
 
-  constructor(connection: Connection) {
+  /** Given another cluster, it shares that one's connection. */
+  constructor(via: Connection | Cluster) {
+    const connection = via instanceof Cluster ? via.#connection : via;
     this.#connection = connection;
     this.discovery = new Discovery(connection);
   }
@@ -90,8 +92,10 @@ export class Cluster {
     return (await unlessMissing(this.#send(address, { headers: METADATA })))?.metadata;
   }
 
-  list<T>(path: string, fieldSelector?: string): AsyncGenerator<T> {
-    return this.#connection.list(path, { query: { fieldSelector, timeout: SERVER_TIMEOUT } });
+  list<T>(path: string, fieldSelector?: string, labelSelector?: string): AsyncGenerator<T> {
+    return this.#connection.list(path, {
+      query: { fieldSelector, labelSelector, timeout: SERVER_TIMEOUT },
+    });
   }
 
   async *listMetadata(
@@ -114,6 +118,11 @@ export class Cluster {
   /** The object as it would be after `apply`. */
   dryRun(address: Address, body: Manifest, fieldManager: string): Promise<Manifest> {
     return this.#apply(address, body, { query: { fieldManager, dryRun: 'All' } });
+  }
+
+  /** The object as it would be stored, with its defaults, if it were replaced by this. */
+  dryReplace(address: Address, body: Manifest): Promise<Manifest> {
+    return this.#send(address, { method: 'PUT', query: { dryRun: 'All' }, body });
   }
 
   /** Throws unless the object could be created were its name free, which the server checks last. */
@@ -139,13 +148,21 @@ export class Cluster {
     });
   }
 
-  patchMetadata(address: Address, metadata: Partial<ObjectMeta>): Promise<ObjectMeta> {
-    return this.patch(address, { metadata });
+  patchMetadata(
+    address: Address,
+    metadata: Partial<ObjectMeta>,
+    fieldManager?: string,
+  ): Promise<ObjectMeta> {
+    return this.patch(address, { metadata }, fieldManager);
   }
 
-  async patch(address: Address, body: object): Promise<ObjectMeta> {
+  async patch(
+    address: Address,
+    body: object,
+    fieldManager: string = FIELD_MANAGER,
+  ): Promise<ObjectMeta> {
     const headers = { ...METADATA, 'content-type': 'application/merge-patch+json' };
-    const query = { fieldManager: FIELD_MANAGER };
+    const query = { fieldManager };
     return (await this.#send(address, { method: 'PATCH', headers, query, body })).metadata;
   }
 

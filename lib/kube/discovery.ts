@@ -26,6 +26,8 @@ export class Discovery {
   readonly #connection: Connection;
   readonly #lists = new Map<string, Promise<ResourceList | undefined>>();
 
+  readonly #assumed = new Map<string, ApiResource>();
+
   constructor(connection: Connection) {
     this.#connection = connection;
   }
@@ -38,7 +40,14 @@ export class Discovery {
       ({ name, kind }) => kind === ref.kind && !name.includes('/'),
     );
     const { group, version } = ref;
-    return found && { group, version, plural: found.name, namespaced: found.namespaced };
+    return found
+      ? { group, version, plural: found.name, namespaced: found.namespaced }
+      : this.#assumed.get(`${path}/${ref.kind}`);
+  }
+
+  /** For a rehearsal, in which a kind's CRD is never really written. */
+  assume(kind: string, resource: ApiResource): void {
+    this.#assumed.set(`${groupVersionPath(resource)}/${kind}`, resource);
   }
 
   /** For an object that was applied at a version which may have been retired since. */

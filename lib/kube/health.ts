@@ -1,12 +1,19 @@
-import pLimit from 'p-limit';
-import { isObject, valueAt } from '../resources/json.ts';
-import { kindKey, type Manifest, refOf } from '../resources/manifest.ts';
-import { addressOf, type Cluster } from './cluster.ts';
-import { type Failure, failureFrom, waiting } from './failure.ts';
-import type { Entry } from './inventory.ts';
-import { CRD } from './stages.ts';
+import { isObject, type JsonObject, valueAt } from '../resources/json.ts';
+import { kindKey, type Manifest, type ObjectRef, refOf } from '../resources/manifest.ts';
+import { CRD, isCustom } from './stages.ts';
 
-type Check = (object: Manifest) => string | undefined;
+// The rules of kstatus, except that a Job has to complete, and a failed Pod is unhealthy.
+
+/** Why an object is not healthy. Unless it has `failed`, time may cure it. */
+export interface Ailment {
+  failed?: true;
+  message: string;
+}
+
+type Rule = (object: Manifest) => Ailment | undefined;
+
+const notYet = (message: string): Ailment => ({ message });
+const failed = (message: string): Ailment => ({ failed: true, message });
 
 const count = (object: Manifest, field: string): number =>
   Number(valueAt(object, 'status', field) ?? 0);
@@ -14,39 +21,47 @@ const replicasOf = (object: Manifest): number => Number(valueAt(object, 'spec', 
 const updatesByHand = (object: Manifest): boolean =>
   valueAt(object, 'spec', 'updateStrategy', 'type') === 'OnDelete';
 
-function conditionOf(object: Manifest, type: string): Record<string, unknown> | undefined {
-  const conditions = valueAt(object, 'status', 'conditions');
-  return (Array.isArray(conditions) ? conditions : [])
-    .filter(isObject)
-    .find((condition) => condition.type === type);
+function listAt(object: Manifest, field: string): JsonObject[] {
+  const list = valueAt(object, 'status', field);
+  return (Array.isArray(list) ? list : []).filter(isObject);
 }
 
-function short(have: number, need: number, what: string): string | undefined {
-  return have < need ? `${have} of ${need} Pods are ${what}` : undefined;
+function conditionOf(object: Manifest, type: string, status = 'True'): JsonObject | undefined {
+  return listAt(object, 'conditions').find(
+    (condition) => condition.type === type && condition.status === status,
+  );
 }
 
-function workload(check: Check): Check {
+function saying({ type, status, reason, message }: JsonObject): string {
+  return [reason, message].filter(Boolean).join(': ') || `${type} is ${status}`;
+}
+
+function short(have: number, need: number, what: string): Ailment | undefined {
+  return have < need ? notYet(`${have} of ${need} Pods are ${what}`) : undefined;
+}
+
+function controlled(rule: Rule): Rule {
   return (object) =>
     count(object, 'observedGeneration') < (object.metadata.generation ?? 0)
-      ? 'its controller has not seen the change yet'
-      : check(object);
+      ? notYet('its controller has not seen the change yet')
+      : rule(object);
 }
 
-const deployment: Check = (object) => {
+const deployment: Rule = (object) => {
   if (valueAt(object, 'spec', 'paused')) return undefined;
-  const progressing = conditionOf(object, 'Progressing');
-  if (progressing?.reason === 'ProgressDeadlineExceeded') return String(progressing.message);
+  const stuck = conditionOf(object, 'Progressing', 'False');
+  if (stuck?.reason === 'ProgressDeadlineExceeded') return failed(String(stuck.message));
   const [replicas, updated] = [replicasOf(object), count(object, 'updatedReplicas')];
   return (
     short(updated, replicas, 'updated') ??
     (count(object, 'replicas') > updated
-      ? 'its new Pods have not replaced the old ones yet'
+      ? notYet('its new Pods have not replaced the old ones yet')
       : undefined) ??
     short(count(object, 'availableReplicas'), replicas, 'available')
   );
 };
 
-const statefulSet: Check = (object) => {
+const statefulSet: Rule = (object) => {
   const replicas = replicasOf(object);
   const held = updatesByHand(object)
     ? replicas
@@ -57,7 +72,7 @@ const statefulSet: Check = (object) => {
   );
 };
 
-const daemonSet: Check = (object) => {
+const daemonSet: Rule = (object) => {
   const desired = count(object, 'desiredNumberScheduled');
   return (
     short(
@@ -68,37 +83,102 @@ const daemonSet: Check = (object) => {
   );
 };
 
-const CHECKS = new Map<string, Check>([
-  ['apps/Deployment', workload(deployment)],
-  ['apps/StatefulSet', workload(statefulSet)],
-  ['apps/DaemonSet', workload(daemonSet)],
+/** What keeps a Pod from running, where it says. */
+export function podTrouble(pod: Manifest): string | undefined {
+  for (const status of [
+    ...listAt(pod, 'initContainerStatuses'),
+    ...listAt(pod, 'containerStatuses'),
+  ]) {
+    const reason = valueAt(status, 'state', 'waiting', 'reason');
+    if (/BackOff|Err|Invalid/.test(String(reason)))
+      return `container ${status.name} is in ${reason}`;
+  }
+  const unscheduled = conditionOf(pod, 'PodScheduled', 'False');
+  return unscheduled && saying(unscheduled);
+}
+
+const pod: Rule = (object) => {
+  const phase = valueAt(object, 'status', 'phase');
+  if (phase === 'Failed')
+    return failed(String(valueAt(object, 'status', 'message') ?? 'it has failed'));
+  if (phase === 'Succeeded' || conditionOf(object, 'Ready')) return undefined;
+  const trouble = podTrouble(object) ?? 'it is not ready yet';
+  return trouble.endsWith('CrashLoopBackOff') ? failed(trouble) : notYet(trouble);
+};
+
+const job: Rule = (object) => {
+  const failure = conditionOf(object, 'Failed');
+  if (failure) return failed(saying(failure));
+  return conditionOf(object, 'Complete') ? undefined : notYet('it has not completed yet');
+};
+
+const definition: Rule = (object) => {
+  const clash = conditionOf(object, 'NamesAccepted', 'False');
+  if (clash) return failed(saying(clash));
+  return conditionOf(object, 'Established') ? undefined : notYet('it is not established yet');
+};
+
+/** Whether the status says that it is about an earlier generation. Not every controller says. */
+export function isUnobserved(object: Manifest): boolean {
+  return [
+    valueAt(object, 'status', 'observedGeneration'),
+    conditionOf(object, 'Ready')?.observedGeneration,
+  ].some(
+    (generation) =>
+      typeof generation === 'number' && generation < (object.metadata.generation ?? 0),
+  );
+}
+
+const conventional: Rule = (object) => {
+  if (isUnobserved(object)) return notYet('its controller has not seen the change yet');
+  const stalled = conditionOf(object, 'Stalled');
+  if (stalled) return failed(saying(stalled));
+  const busy =
+    conditionOf(object, 'Reconciling') ??
+    conditionOf(object, 'Ready', 'False') ??
+    conditionOf(object, 'Ready', 'Unknown');
+  return busy && notYet(saying(busy));
+};
+
+/** What Helm would wait for. */
+const AWAITED = new Map<string, Rule>([
+  ['apps/Deployment', controlled(deployment)],
+  ['apps/StatefulSet', controlled(statefulSet)],
+  ['apps/DaemonSet', controlled(daemonSet)],
+  [CRD, definition],
+]);
+
+const RULES = new Map<string, Rule>([
+  ...AWAITED,
   [
-    CRD,
+    'apps/ReplicaSet',
+    controlled((object) =>
+      short(count(object, 'availableReplicas'), replicasOf(object), 'available'),
+    ),
+  ],
+  ['/Pod', pod],
+  ['batch/Job', job],
+  [
+    '/PersistentVolumeClaim',
     (object) =>
-      conditionOf(object, 'Established')?.status === 'True'
-        ? undefined
-        : 'it is not established yet',
+      valueAt(object, 'status', 'phase') === 'Bound' ? undefined : notYet('it is not bound yet'),
   ],
 ]);
 
-export function whyNotReady(object: Manifest): string | undefined {
-  return CHECKS.get(kindKey(refOf(object)))?.(object);
+export function isAwaited(ref: ObjectRef): boolean {
+  return AWAITED.has(kindKey(ref));
 }
 
-/** One look, and no waiting: the job comes back. */
-export async function unreadyWorkloads(
-  cluster: Cluster,
-  inventory: Entry[],
-): Promise<[Entry, Failure][]> {
-  const awaited = inventory.filter((entry) => !entry.dropped && CHECKS.has(kindKey(entry)));
-  const found = await pLimit(8).map(awaited, async (entry): Promise<[Entry, Failure][]> => {
-    try {
-      const live = entry.applied && (await cluster.read(addressOf(entry.applied.resource, entry)));
-      const why = live ? whyNotReady(live) : 'it does not exist';
-      return why ? [[entry, waiting('NotReady', why)]] : [];
-    } catch (error) {
-      return [[entry, failureFrom(error, (message) => message)]];
-    }
-  });
-  return found.flat();
+/** An object of any other kind is healthy once it exists. */
+export function hasHealth(ref: ObjectRef): boolean {
+  return RULES.has(kindKey(ref)) || isCustom(ref);
+}
+
+export function ailmentOf(object: Manifest): Ailment | undefined {
+  if (object.metadata.deletionTimestamp) return notYet('it is being deleted');
+  return (RULES.get(kindKey(refOf(object))) ?? conventional)(object);
+}
+
+export function whyNotReady(object: Manifest): string | undefined {
+  return AWAITED.get(kindKey(refOf(object)))?.(object)?.message;
 }

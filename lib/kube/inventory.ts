@@ -35,6 +35,8 @@ export interface Entry extends ObjectRef {
   kept?: Kept;
   /** It no longer matches its manifest, and was left so. */
   drifted?: 'Changed' | 'Deleted';
+  /** As of `resourceVersion`, and by the custom check with this digest. Without a `message`, it is healthy. */
+  health?: { resourceVersion?: string; check?: string; failed?: true; message?: string };
   /** For an entry that is a Helm release, not an object. */
   release?: ReleaseState;
 }
@@ -81,9 +83,18 @@ export function widen(
 ): Entry[] {
   const known = new Map(inventory.map((entry) => [objectKey(entry), entry]));
   const current = wanted.map(({ ref, once, listedAs }): Entry => {
-    const { applied, failure, drifted, release } = known.get(objectKey(ref)) ?? {};
+    const { applied, failure, drifted, health, release } = known.get(objectKey(ref)) ?? {};
     known.delete(objectKey(ref));
-    return { ...ref, once: once || undefined, listedAs, applied, failure, drifted, release };
+    return {
+      ...ref,
+      once: once || undefined,
+      listedAs,
+      applied,
+      failure,
+      drifted,
+      health,
+      release,
+    };
   });
   const fates = new Map(known.size > 0 ? removals : []);
   const dropped = [...known].flatMap(([key, entry]): Entry[] => {

@@ -29,7 +29,7 @@ export function distributionOwner(name: string): Owner {
       const current = labels?.[MANAGED_BY_LABEL];
       if (current === name) return undefined;
       const whose = current ? `is managed by "${current}"` : 'already exists';
-      return `it ${whose}; to adopt it, label it ${MANAGED_BY_LABEL}=${name}`;
+      return `it ${whose}; to adopt it, label it ${MANAGED_BY_LABEL}=${name}${current ? '' : ', or run `spaceport adopt`'}`;
     },
   };
 }

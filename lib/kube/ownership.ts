@@ -5,7 +5,7 @@ import type { ManagedFieldsEntry, ObjectMeta } from '../resources/meta.ts';
  * Those who wrote the whole object from a manifest. One-off commands such as `kubectl scale` or
  * `kubectl rollout restart`, and every controller, keep what is theirs.
  */
-const MANIFEST_WRITERS = ['kubectl-client-side-apply', 'kubectl-create', 'kubectl'];
+export const KUBECTL = ['kubectl-client-side-apply', 'kubectl-create', 'kubectl'];
 
 export function ownEntry(live: ObjectMeta, own: string): ManagedFieldsEntry | undefined {
   return live.managedFields?.find(
@@ -21,12 +21,19 @@ export function inheritFromKubectl(
   live: ObjectMeta,
   own: string,
 ): ManagedFieldsEntry[] | undefined {
-  if (ownEntry(live, own)) return undefined;
+  return ownEntry(live, own) ? undefined : inherit(live, own, KUBECTL);
+}
+
+export function inherit(
+  live: ObjectMeta,
+  own: string,
+  from: string[],
+): ManagedFieldsEntry[] | undefined {
   const entries = live.managedFields ?? [];
   const writers = entries.filter(
-    ({ manager, subresource }) => MANIFEST_WRITERS.includes(manager) && !subresource,
+    ({ manager, subresource }) => from.includes(manager) && !subresource,
   );
-  const [first] = writers;
+  const first = ownEntry(live, own) ?? writers[0];
   if (!first) return undefined;
   // Field sets of different API versions do not mix.
   const inherited = writers.filter(({ apiVersion }) => apiVersion === first.apiVersion);

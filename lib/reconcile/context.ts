@@ -1,8 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { releaseOwner } from '../helm/objects.ts';
 import type { Helm } from '../helm/program.ts';
 import type { Cluster } from '../kube/cluster.ts';
 import type { Owner } from '../kube/owner.ts';
 import type { PrunePlan } from '../kube/prune.ts';
+import { isUnclaimed, type MayAdopt } from '../kube/takeover.ts';
 import type { Desires } from './desires.ts';
 import type { Source, SpaceState } from './state.ts';
 import type { Timing } from './timing.ts';
@@ -53,4 +55,19 @@ export function prunePlan(context: PassContext, source: Source, owner: Owner): P
     wanted: [],
     proceed: () => mayProceed(context, source),
   };
+}
+
+/** For a job that has been told to adopt: anything that no other source has. */
+export async function adoptionBy(
+  { watcher, state }: PassContext,
+  source: Source,
+): Promise<MayAdopt> {
+  const others = (await watcher.view()).sources.filter(
+    ({ uid, services }) => services && uid !== source.uid,
+  );
+  const releases = (await Promise.all(others.map((other) => state.inventory(other))))
+    .flat()
+    .filter(({ applied }) => applied);
+  return (live) =>
+    isUnclaimed(live) && releases.every((release) => releaseOwner(release).disowns(live));
 }

@@ -1,14 +1,14 @@
 import { type ApplyReport, applyAll } from '../kube/apply-all.ts';
-import { unreadyWorkloads } from '../kube/health.ts';
+import { unreadyWorkloads } from '../kube/assess.ts';
 import { distributionOwner } from '../kube/owner.ts';
 import { prune } from '../kube/prune.ts';
-import { letEditsSettle, mayProceed, type PassContext, prunePlan } from './context.ts';
+import { adoptionBy, letEditsSettle, mayProceed, type PassContext, prunePlan } from './context.ts';
 import type { Job } from './job.ts';
 
 /** Brings the cluster in line with one source's manifests: applies, and if all of it applied, prunes. */
 export async function converge(
   context: PassContext,
-  { source, desire, inventory = [] }: Job,
+  { source, desire, inventory = [], progress }: Job,
 ): Promise<ApplyReport> {
   const { cluster } = context;
   const { parallel, byNamespace } = source;
@@ -21,6 +21,7 @@ export async function converge(
     parallel,
     byNamespace,
     proceed,
+    mayAdopt: progress.adopt && (await adoptionBy(context, source)),
   });
   if (!report.finished) return report;
   if (source.awaitsWorkloads) {

@@ -38,7 +38,24 @@ export interface Situation {
   now: number;
 }
 
-export function decide({ source, space, progress, recheck, now }: Situation): Decision {
+export function isCheckOwed({ check }: Source, { state, checkedFor }: Progress): boolean {
+  return check !== undefined && state === 'Succeeded' && checkedFor !== check;
+}
+
+/** Under a hold, a job that has succeeded may still look at the cluster. Any other waits. */
+export function decide(situation: Situation): Decision {
+  const {
+    source: { hold, goal },
+    progress,
+  } = situation;
+  const decision = decideFreely(situation);
+  const looks = decision.kind === 'recheck' && goal === 'Apply' && progress?.state === 'Succeeded';
+  return !hold || looks || decision.kind === 'release' || decision.kind === 'wait'
+    ? decision
+    : { kind: 'done' };
+}
+
+function decideFreely({ source, space, progress, recheck, now }: Situation): Decision {
   if (source.goal === 'None')
     return { kind: progress && progress.goal !== 'None' ? 'release' : 'done' };
   if (source.goal === 'Delete' && !progress) return { kind: 'done' };
@@ -59,7 +76,13 @@ export function decide({ source, space, progress, recheck, now }: Situation): De
       const resume = space.phase === 'Active' && recovered && resumesOnRecovery(source, space);
       return { kind: resume ? 'start' : 'done' };
     }
-    case 'Succeeded':
+    case 'Succeeded': {
+      // It has a next attempt only while its objects are on their way to being healthy.
+      const until = progress.nextAttemptAt;
+      if (recheck || isCheckOwed(source, progress) || (until ?? Number.POSITIVE_INFINITY) <= now)
+        return { kind: 'recheck' };
+      return until === undefined ? { kind: 'done' } : { kind: 'wait', until };
+    }
     case 'Rejected':
       return { kind: recheck ? 'recheck' : 'done' };
   }

@@ -1,5 +1,6 @@
 import { CURRENT_RECORDS, revisionOf } from '../helm/history.ts';
 import { HELM_OBJECTS, releaseOwner } from '../helm/objects.ts';
+import { isHealthStale } from '../kube/assess.ts';
 import type { Cluster } from '../kube/cluster.ts';
 import { isSuspect, survey } from '../kube/drift.ts';
 import { ApiError } from '../kube/errors.ts';
@@ -20,7 +21,11 @@ async function amongObjects(cluster: Cluster, settled: Settled): Promise<Settled
     MANAGED_BY_LABEL,
   );
   return settled.filter(([{ label }, inventory]) =>
-    inventory.some((entry) => isSuspect(entry, live.get(entry), distributionOwner(label))),
+    inventory.some(
+      (entry) =>
+        isSuspect(entry, live.get(entry), distributionOwner(label)) ||
+        isHealthStale(entry, live.get(entry)),
+    ),
   );
 }
 
@@ -58,8 +63,10 @@ async function amongReleases(cluster: Cluster, settled: Settled): Promise<Settle
       record?.resourceVersion !== entry.applied.resourceVersion;
     return (
       moved ||
-      (entry.release?.objects ?? []).some((object) =>
-        isSuspect(object, live.get(object), releaseOwner(entry)),
+      (entry.release?.objects ?? []).some(
+        (object) =>
+          isSuspect(object, live.get(object), releaseOwner(entry)) ||
+          isHealthStale(object, live.get(object)),
       )
     );
   };
@@ -81,7 +88,16 @@ export async function findSuspects(state: SpaceState, cluster: Cluster): Promise
     const { kind } = decide({ source, space, progress, recheck: true, now: Date.now() });
     if (kind === 'recheck' && progress?.state === 'Succeeded') {
       const watched = source.services?.syncMode.startsWith('Continuous') ?? true;
-      if (source.goal === 'Apply' && watched) settled.push([source, await state.inventory(source)]);
+      // Drift that a hold left is repaired once the hold has ended.
+      if (
+        progress.reason === 'Drifted' &&
+        !source.hold &&
+        source.services?.syncMode !== 'Continuous' &&
+        watched
+      )
+        suspects.push(source);
+      else if (source.goal === 'Apply' && watched)
+        settled.push([source, await state.inventory(source)]);
     } else if (kind === 'recheck' || kind === 'start' || kind === 'release') {
       // A job can be owed with nothing marked due, as after its feature was switched back on.
       suspects.push(source);

@@ -32,7 +32,7 @@ export class Job {
     this.kind = kind;
     this.#before = { progress: recorded, inventory: [] };
     this.#recorded = this.#before;
-    const { revision, goal, inputs } = source;
+    const { revision, goal, inputs, rollback } = source;
     // A space that was registered again has yet to say which cluster it is.
     const clusterUID = space.clusterUID ?? recorded?.clusterUID;
     const begun = {
@@ -40,6 +40,7 @@ export class Job {
       goal,
       inputs,
       clusterUID,
+      rollback,
       attempts: 0,
       waits: 0,
       fresh: true,

@@ -17,10 +17,10 @@ export function noticesFor(before: Snapshot, after: Snapshot, repaired: ObjectRe
     notices.push({ type: 'Normal', reason: 'DriftRepaired', message });
   }
 
-  const driftBefore = new Set(before.inventory.map(driftIn));
+  const driftBefore = new Map(before.inventory.map((entry) => [objectKey(entry), driftIn(entry)]));
   for (const entry of after.inventory) {
     const drift = driftIn(entry);
-    if (drift && !driftBefore.has(drift))
+    if (drift && driftBefore.get(objectKey(entry)) !== drift)
       notices.push({
         type: 'Warning',
         reason: 'Drifted',

@@ -12,8 +12,17 @@ interface Why {
 
 /** The same job, with nothing left over from how its last attempt ended. */
 function next(progress: Progress, now: number, changes: Partial<Progress>): Progress {
-  const { attempts, state, fresh } = progress;
-  return { ...jobIn(progress), fresh, attempts, state, waits: 0, updatedAt: now, ...changes };
+  const { attempts, state, fresh, adopt } = progress;
+  return {
+    ...jobIn(progress),
+    fresh,
+    adopt,
+    attempts,
+    state,
+    waits: 0,
+    updatedAt: now,
+    ...changes,
+  };
 }
 
 export function afterUnreachable(
@@ -55,7 +64,7 @@ export function afterRunningOutOfTime(progress: Progress, now: number): Progress
 }
 
 /** Names the first object in full and counts the others. */
-function describe(entries: Entry[], explain: (entry: Entry) => string | undefined): string {
+export function describe(entries: Entry[], explain: (entry: Entry) => string | undefined): string {
   const [first] = entries;
   if (!first) return '';
   const others = entries.length > 1 ? ` (and ${entries.length - 1} more)` : '';
@@ -94,13 +103,21 @@ export function afterAttempt(
     const why = { reason, message: describe(failed, ({ failure }) => failure?.message) };
     return waits.length > 0
       ? { ...afterWaiting(progress, why, timing, now), attempts: 0, triedAll: true }
-      : next(progress, now, { state: 'Rejected', attempts: 0, triedAll: true, ...why });
+      : next(progress, now, {
+          state: 'Rejected',
+          attempts: 0,
+          triedAll: true,
+          adopt: undefined,
+          ...why,
+        });
   }
   const emptied = (progress.goal === 'Delete' && inventory.length === 0) || undefined;
   return next(progress, now, {
     state: 'Succeeded',
     attempts: 0,
     triedAll: true,
+    adopt: undefined,
+    rollback: undefined,
     emptied,
     ...success(progress, inventory),
   });

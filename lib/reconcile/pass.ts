@@ -5,8 +5,11 @@ import { Unreachable } from '../kube/errors.ts';
 import type { PassContext } from './context.ts';
 import { converge } from './converge.ts';
 import { decide } from './decide.ts';
+import { awaitedBy, inDependencyOrder } from './dependencies.ts';
 import { Desires } from './desires.ts';
+import { withHealth } from './health.ts';
 import { Job } from './job.ts';
+import { look } from './look.ts';
 import {
   afterAttempt,
   afterRejection,
@@ -17,14 +20,16 @@ import {
 import { convergeServices } from './services/converge.ts';
 import { byPrecedence } from './services/rivals.ts';
 import {
+  AWAITING_DEPENDENCY,
   jobIn,
   LeaseLost,
+  type Progress,
   type Source,
   type SpaceFacts,
   type SpaceState,
   Superseded,
 } from './state.ts';
-import type { Timing } from './timing.ts';
+import { earliest, type Timing } from './timing.ts';
 import { Watcher } from './watcher.ts';
 
 export interface PassOptions {
@@ -38,7 +43,7 @@ export interface PassOptions {
   hasTime(forMs?: number): boolean;
 }
 
-async function open(state: SpaceState, space: SpaceFacts, timing: Timing): Promise<Cluster> {
+export async function open(state: SpaceState, space: SpaceFacts, timing: Timing): Promise<Cluster> {
   if (space.phase === 'Pending')
     throw new Unreachable('SpacePending', 'the space has not been probed yet');
   if (space.phase === 'Inactive' || space.clusterUID === undefined) {
@@ -98,15 +103,32 @@ async function prepare(job: Job, desires: Desires): Promise<boolean> {
   }
 }
 
-async function run(job: Job, context: PassContext): Promise<void> {
-  const { finished, repaired } = await (job.source.services ? convergeServices : converge)(
-    context,
-    job,
+interface Company {
+  /** How another source stands on this space, this pass included. */
+  progressOf(source: Source): Progress | undefined;
+}
+
+async function run(job: Job, context: PassContext & Company): Promise<void> {
+  const { source } = job;
+  const { cluster, timing } = context;
+  const message = await awaitedBy(context, job, context.progressOf);
+  if (message)
+    return job.finish(
+      afterWaiting(job.progress, { reason: AWAITING_DEPENDENCY, message }, timing, Date.now()),
+    );
+
+  const { finished, repaired } = source.hold
+    ? await look(cluster, job).then(() => ({ finished: true, repaired: [] }))
+    : await (source.services ? convergeServices : converge)(context, job);
+  if (!finished) return job.finish(afterRunningOutOfTime(job.progress, Date.now()), repaired);
+  const outcome = afterAttempt(job.progress, job.inventory ?? [], timing, Date.now());
+  await job.finish(
+    {
+      ...(await withHealth(context, job, outcome)),
+      checkedFor: source.check ?? job.progress.checkedFor,
+    },
+    repaired,
   );
-  const progress = finished
-    ? afterAttempt(job.progress, job.inventory ?? [], context.timing, Date.now())
-    : afterRunningOutOfTime(job.progress, Date.now());
-  await job.finish(progress, repaired);
 }
 
 async function requeue(state: SpaceState, watcher: Watcher, source: Source): Promise<void> {
@@ -127,7 +149,7 @@ async function runAll(
   jobs: Job[],
   state: SpaceState,
   watcher: Watcher,
-  options: PassOptions & Pick<PassContext, 'requeue'>,
+  options: PassOptions & Pick<PassContext, 'requeue'> & Company,
 ): Promise<unknown[]> {
   const errors: unknown[] = [];
   const attempt = async (job: Job, step: Promise<unknown>): Promise<unknown> => {
@@ -225,18 +247,33 @@ export async function runPass(
     }
   }
 
+  const started = Date.now();
   jobs.sort(byTurn);
   const again = (source: Source): Promise<void> => {
     wakeTimes.push(Date.now());
     return requeue(state, watcher, source);
   };
+  const progressOf = ({ uid }: Source): Progress | undefined =>
+    jobs.find(({ source }) => source.uid === uid)?.progress ?? recorded.get(uid);
   const errors =
-    jobs.length > 0 ? await runAll(jobs, state, watcher, { ...options, requeue: again }) : [];
+    jobs.length > 0
+      ? await runAll(inDependencyOrder(jobs), state, watcher, {
+          ...options,
+          requeue: again,
+          progressOf,
+        })
+      : [];
   if (errors.length > 0) throw errors[0];
 
   for (const { progress } of jobs) {
     if (progress.state === 'Queued') wakeTimes.push(Date.now());
-    else if (progress.nextAttemptAt !== undefined) wakeTimes.push(progress.nextAttemptAt);
+    // A look that could not be taken leaves its time in the past.
+    else if (progress.nextAttemptAt !== undefined)
+      wakeTimes.push(
+        progress.state === 'Succeeded' && progress.nextAttemptAt < started
+          ? Date.now() + options.timing.tickMs
+          : progress.nextAttemptAt,
+      );
   }
-  return wakeTimes.length > 0 ? Math.min(...wakeTimes) : undefined;
+  return earliest(wakeTimes);
 }

@@ -12,6 +12,8 @@ export interface SyncReply extends SpaceView {
   standBy?: boolean;
   driftEvery: number;
   wantsCensus?: boolean;
+  /** The IDs of the plans that are waiting for it. */
+  plans?: string[];
 }
 
 /** Either the thing itself, or where to get it: gzipped, and encrypted with the key. */
@@ -47,6 +49,7 @@ const object = z.looseObject({
   failure: failure.optional(),
   kept: z.object({ why: z.string(), lasting: z.boolean() }).optional(),
   drifted: z.enum(['Changed', 'Deleted']).optional(),
+  health: z.looseObject({ message: message.optional() }).optional(),
 });
 
 const release = z.looseObject({
@@ -76,6 +79,16 @@ export const save = z.object({
     triedAll: mark,
     fresh: mark,
     emptied: mark,
+    rollback: mark,
+    adopt: mark,
+    health: z
+      .object({
+        state: z.enum(['Healthy', 'Progressing', 'Unhealthy']),
+        message: message.optional(),
+        since: time,
+      })
+      .optional(),
+    checkedFor: time.optional(),
     nextAttemptAt: time.optional(),
     updatedAt: time,
   }),

@@ -5,11 +5,28 @@ import type { JobState } from '../resources/binding.ts';
 import type { ServiceList, Terms } from '../resources/bundle.ts';
 import type { Notice } from '../resources/event.ts';
 import type { Removals } from '../resources/removals.ts';
+import type { HealthCheck } from '../resources/rollout/health-checks.ts';
 import type { Phase } from '../resources/space.ts';
 import type { Profile } from '../resources/templates.ts';
 
 /** What a source asks of one space. `None` means leave the cluster as it is. */
 export type Goal = 'Apply' | 'Delete' | 'None';
+
+export const AWAITING_APPROVAL = 'AwaitingApproval';
+export const AWAITING_DEPENDENCY = 'AwaitingDependency';
+
+/** Why nothing may be written for now. */
+export interface Hold {
+  reason: string;
+  message: string;
+  until?: number;
+}
+
+export interface Health {
+  state: 'Healthy' | 'Progressing' | 'Unhealthy';
+  message?: string;
+  since: number;
+}
 
 /** Anything that wants something on spaces, as it concerns one of them. */
 export interface Source {
@@ -31,6 +48,18 @@ export interface Source {
   /** For a source with templates: what they see of the space, and a digest of that. */
   profile?: Profile;
   inputs?: string;
+  healthChecks?: HealthCheck[];
+  /** Each as `Kind/name`. */
+  dependsOn?: string[];
+  hold?: Hold;
+  /** A later revision is going out, which this space may not have yet. */
+  behind?: true;
+  /** The space is coming back from a revision that was undone. */
+  rollback?: true;
+  /** The brake on mass deletion has been lifted for this revision. */
+  approved?: true;
+  /** The rollout wants a fresh look at health, and this in `checkedFor`. */
+  check?: number;
 }
 
 export interface SpaceFacts {
@@ -71,6 +100,12 @@ export interface Progress {
   fresh?: true;
   /** A deletion left nothing, so no later revision has anything to delete. */
   emptied?: true;
+  /** The job is a rollback, or may take over what it is in conflict with. Both end when it does. */
+  rollback?: true;
+  adopt?: true;
+  /** Once everything has applied. */
+  health?: Health;
+  checkedFor?: number;
   nextAttemptAt?: number;
   updatedAt: number;
 }
@@ -109,6 +144,7 @@ export function jobIn({
   goal,
   inputs,
   clusterUID,
-}: Progress): Pick<Progress, 'revision' | 'goal' | 'inputs' | 'clusterUID'> {
-  return { revision, goal, inputs, clusterUID };
+  rollback,
+}: Progress): Pick<Progress, 'revision' | 'goal' | 'inputs' | 'clusterUID' | 'rollback'> {
+  return { revision, goal, inputs, clusterUID, rollback };
 }

@@ -21,3 +21,8 @@ export function attemptDelayMs({ tickMs }: Timing, attempts: number): number {
 export function waitDelayMs({ tickMs }: Timing, waits: number): number {
   return Math.min(tickMs, (tickMs / 12) * 2 ** (waits - 1));
 }
+
+export function earliest(times: (number | undefined)[]): number | undefined {
+  const known = times.filter((time) => time !== undefined);
+  return known.length > 0 ? known.reduce((a, b) => Math.min(a, b)) : undefined;
+}

@@ -27,10 +27,10 @@ export class Watcher {
     return this.#view && Date.now() - this.#readAt < MAX_AGE_MS ? this.#view : this.reread();
   }
 
-  /** False once the source was edited or deleted, or stopped selecting this space. */
+  /** False once the source was edited or deleted, stopped selecting this space, or is held. */
   async stillAsks({ uid, revision, goal, inputs }: Source): Promise<boolean> {
     const now = (await this.view()).sources.find((source) => source.uid === uid);
-    return now?.revision === revision && now.goal === goal && now.inputs === inputs;
+    return now?.revision === revision && now.goal === goal && now.inputs === inputs && !now.hold;
   }
 
   async claims(desires: Desires): Promise<Claim[]> {

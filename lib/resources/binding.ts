@@ -83,6 +83,9 @@ export interface Job {
   action: 'Apply' | 'Delete';
   revision: number;
   state: JobState;
+  /** Once it has succeeded. */
+  health?: 'Healthy' | 'Progressing' | 'Unhealthy';
+  healthMessage?: string;
   attempts: number;
   reason?: string;
   message?: string;

@@ -5,7 +5,8 @@ import type { StoredKind } from './kind.ts';
 import { type Manifest, objectKey, refOf } from './manifest.ts';
 import type { Resource } from './meta.ts';
 import { type Removals, removalsAfter } from './removals.ts';
-import type { HelmOptions, ServiceSettings } from './service-spec.ts';
+import type { RolloutFields } from './rollout/spec.ts';
+import { type HelmOptions, type ServiceSettings, serviceKey } from './service-spec.ts';
 import type { PinnedChart } from './service-template.ts';
 import type { SourceStatus } from './source-status.ts';
 
@@ -25,7 +26,8 @@ export interface OwnerRef {
 
 /** What planning needs to know of any source. */
 export interface Terms
-  extends Pick<DistributionSpec, 'environment' | 'controlPlaneSelector' | 'deletionPolicy'> {
+  extends Pick<DistributionSpec, 'environment' | 'controlPlaneSelector' | 'deletionPolicy'>,
+    RolloutFields {
   applyOrder?: DistributionSpec['applyOrder'];
   owner?: OwnerRef;
   /** Takes itself off a space that it no longer selects. */
@@ -149,8 +151,19 @@ export function bundleName({ kind, name }: { kind: string; name: string }): stri
 export const bundleKind: StoredKind<Bundle> = {
   kind: 'Bundle',
   outline: ({ spec, internal }) => ({ spec, internal }),
-  removals: (previous, earlier, next) =>
-    objectsIn(next).spec.deletionPolicy === 'Delete'
+  chronicle: {
+    payload: ({ list, objects }) => list ?? objects ?? null,
+    // Withdrawing a secret is never held.
+    listed: ({ list }) =>
+      (list as ServiceList | undefined)?.services.map((service) => [
+        serviceKey(service),
+        'Prune',
+      ]) ?? [],
+  },
+  removals(previous, earlier, next) {
+    if (next.list) return bundleIn(next).list.syncMode === 'DryRun' ? [] : bundleIn(next).removals;
+    return objectsIn(next).spec.deletionPolicy === 'Delete'
       ? removalsAfter(earlier, prunable(objectsIn(previous)), prunable(objectsIn(next)))
-      : [],
+      : [];
+  },
 };

@@ -16,6 +16,7 @@ import {
 } from './manifest.ts';
 import { dottedName, type ObjectMeta, type Resource } from './meta.ts';
 import { type Removals, removalsAfter } from './removals.ts';
+import { rolloutFields } from './rollout/spec.ts';
 import { fieldPath } from './schema.ts';
 import { spaceSelector } from './selectors.ts';
 import { currentStatus, type SourceStatus, sourceStatus, tallyColumns } from './source-status.ts';
@@ -78,6 +79,7 @@ const spec = z.strictObject({
     .boolean()
     .optional()
     .describe('Accept a distribution with no manifests. Under `Delete`, that prunes everything.'),
+  ...rolloutFields,
 });
 export type DistributionSpec = z.infer<typeof spec>;
 
@@ -189,6 +191,10 @@ export const distributionKind: Kind<Distribution> = {
     specIn(next).deletionPolicy === 'Delete'
       ? removalsAfter(earlier, fatesOf(specIn(previous)), fatesOf(specIn(next)))
       : [],
+  chronicle: {
+    payload: (content) => [specIn(content).sources, specIn(content).driftExclusions],
+    listed: (content) => fatesOf(specIn(content)),
+  },
   columns: [nameColumn, ...tallyColumns, ageColumn],
   review,
   status: currentStatus,

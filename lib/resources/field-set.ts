@@ -1,4 +1,4 @@
-import { isObject, type JsonObject } from './json.ts';
+import { isObject, type JsonObject, sameJson, valueAt } from './json.ts';
 
 /** A `fieldsV1` tree from `managedFields`, such as `{"f:data": {"f:key": {}}}`. */
 export type FieldSet = JsonObject;
@@ -26,4 +26,27 @@ export function difference(set: FieldSet, taken: FieldSet): FieldSet {
     return Object.keys(left).length > 0 ? [[key, left]] : [];
   });
   return Object.fromEntries(entries);
+}
+
+function isNamedBy(key: string, name: string, item: unknown): boolean {
+  const [sort, text] = [key[0], key.slice(2)];
+  if (sort === 'f') return name === text;
+  if (sort === 'v') return sameJson(item, JSON.parse(text));
+  return (
+    sort === 'k' &&
+    Object.entries(JSON.parse(text)).every(([field, value]) => valueAt(item, field) === value)
+  );
+}
+
+/** A value without the fields that are in `gone`, except for those that are in `kept` too. */
+export function withoutFields(value: unknown, gone: FieldSet, kept: FieldSet): unknown {
+  if (!Array.isArray(value) && !isObject(value)) return value;
+  const left = Object.entries(value).flatMap(([name, item]): [string, unknown][] => {
+    const key = Object.keys(gone).find((candidate) => isNamedBy(candidate, name, item));
+    if (!key) return [[name, item]];
+    const [below, staying] = [gone[key] as FieldSet, kept[key] as FieldSet | undefined];
+    const whole = Object.keys(below).length === 0 || '.' in below;
+    return whole && !staying ? [] : [[name, withoutFields(item, below, staying ?? {})]];
+  });
+  return Array.isArray(value) ? left.map(([, item]) => item) : Object.fromEntries(left);
 }

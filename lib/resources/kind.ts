@@ -21,6 +21,14 @@ export interface Review {
   warnings?: string[];
 }
 
+/** How a source's history is kept. */
+export interface Chronicle {
+  /** What it puts on spaces, as opposed to its settings. */
+  payload(content: JsonObject): unknown;
+  /** The objects that the brake on mass deletion counts. */
+  listed(content: JsonObject): Removals;
+}
+
 /** All that the store needs to know of a kind. */
 export interface StoredKind<T extends Resource = Resource> {
   kind: string;
@@ -28,6 +36,8 @@ export interface StoredKind<T extends Resource = Resource> {
   outline?(content: JsonObject): JsonObject;
   /** What a new revision may take off the clusters, given the one before. */
   removals?(previous: JsonObject, earlier: Removals, next: JsonObject): Removals;
+  /** For a source, whose earlier revisions may be needed again. */
+  chronicle?: Chronicle;
   /** Status as it is served, where that is more than what is stored. */
   status?(resource: T): T['status'];
 }

@@ -14,6 +14,8 @@ export const limits = {
   spaces: 10_000,
   sourcesPerGroup: 500,
   services: 100,
+  /** Beside any that a space still has. */
+  history: 10,
   namespacesPerSource: 200,
   clustersPerInstance: 500,
   manifestsPerInstance: 20,

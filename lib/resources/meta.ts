@@ -99,22 +99,41 @@ export const condition = z.strictObject({
   lastTransitionTime: z.string().describe('When `status` last changed.'),
 });
 export type Condition = z.infer<typeof condition>;
+export type ConditionFacts = Pick<Condition, 'reason' | 'message' | 'observedGeneration'>;
 
 /** Kubernetes timestamps have whole seconds. */
 export function timestamp(epochMs: number): string {
   return `${new Date(epochMs).toISOString().slice(0, 19)}Z`;
 }
 
-export function readyCondition(
-  ready: boolean,
-  facts: Pick<Condition, 'reason' | 'message' | 'observedGeneration'>,
+export function conditionOn(
+  type: string,
+  holds: boolean,
+  facts: ConditionFacts,
   previous: Condition[] | undefined,
   now: number,
 ): Condition {
-  const status = ready ? 'True' : 'False';
-  const unchanged = previous?.find((old) => old.type === 'Ready' && old.status === status);
-  const lastTransitionTime = unchanged?.lastTransitionTime ?? timestamp(now);
-  return { type: 'Ready', status, ...facts, lastTransitionTime };
+  const status = holds ? 'True' : 'False';
+  const unchanged = previous?.find((old) => old.type === type && old.status === status);
+  return {
+    type,
+    status,
+    ...facts,
+    lastTransitionTime: unchanged?.lastTransitionTime ?? timestamp(now),
+  };
+}
+
+export function readyCondition(
+  ready: boolean,
+  facts: ConditionFacts,
+  previous: Condition[] | undefined,
+  now: number,
+): Condition {
+  return conditionOn('Ready', ready, facts, previous, now);
+}
+
+export function healthyOf(status: { conditions?: Condition[] } | undefined): Condition | undefined {
+  return status?.conditions?.find(({ type }) => type === 'Healthy');
 }
 
 export function readyOf(status: { conditions?: Condition[] } | undefined): Condition | undefined {

@@ -49,10 +49,14 @@ function requirementsOf({ matchLabels = {}, matchExpressions = [] }: LabelSelect
   return [...equalities, ...matchExpressions];
 }
 
+export function matches(selector: LabelSelector, given: Labels | undefined): boolean {
+  return meets(requirementsOf(selector), given);
+}
+
 export function selects({ labelSelectors, names }: SpaceSelector, space: ObjectMeta): boolean {
   if (names?.length && !names.includes(space.name)) return false;
   if (!labelSelectors?.length) return Boolean(names?.length);
-  return labelSelectors.some((selector) => meets(requirementsOf(selector), space.labels));
+  return labelSelectors.some((selector) => matches(selector, space.labels));
 }
 
 function parseTerm(term: string): Requirement {

@@ -13,6 +13,7 @@ import {
   type Resource,
 } from './meta.ts';
 import { type Removals, removalsAfter } from './removals.ts';
+import { borrowedRolloutFields } from './rollout/spec.ts';
 import { labelSelector, type SpaceSelector } from './selectors.ts';
 import { listFaults } from './service-order.ts';
 import {
@@ -45,6 +46,7 @@ const deploymentSpec = z.strictObject({
     .optional()
     .meta({ description: `Any fields. ${KEPT}`, 'x-kubernetes-preserve-unknown-fields': true }),
   serviceSpec: serviceSpec.optional().describe('The services.'),
+  ...borrowedRolloutFields,
 });
 
 const fleetSpec = z.strictObject({
@@ -67,6 +69,7 @@ const fleetSpec = z.strictObject({
     description: 'As in a ClusterDeployment.',
     'x-spaceport-same-as': 'ClusterDeployment',
   }),
+  ...borrowedRolloutFields,
 });
 
 const spaceServices = z.strictObject({

@@ -4,6 +4,7 @@ import { duration } from './duration.ts';
 import { ageColumn, type Kind, nameColumn } from './kind.ts';
 import { limits } from './limits.ts';
 import { dottedName, labels, plainName, type Resource } from './meta.ts';
+import { suspend } from './rollout/spec.ts';
 import { spaceSelector } from './selectors.ts';
 import { currentStatus, sourceStatus, type Tally, tallyColumns } from './source-status.ts';
 
@@ -48,6 +49,7 @@ const spec = z.strictObject({
     description: 'Which spaces of the group, as in a ResourceDistribution.',
     'x-spaceport-same-as': 'ResourceDistribution',
   }),
+  suspend,
   namespaces: namespaceList
     .min(1)
     .describe('Where the copies go. One that does not exist is waited for.'),

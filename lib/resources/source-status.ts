@@ -1,12 +1,26 @@
 import * as z from 'zod';
 import type { Column } from './kind.ts';
-import { condition, type Resource, readyCondition, readyOf } from './meta.ts';
+import {
+  type Condition,
+  type ConditionFacts,
+  condition,
+  conditionOn,
+  healthyOf,
+  type Resource,
+  readyOf,
+} from './meta.ts';
+import { rolloutStatus } from './rollout/report.ts';
 
 export const sourceStatus = z.strictObject({
   observedGeneration: z.int().describe('The generation that this status refers to.'),
   selected: z.int().describe('How many spaces it selects.'),
   provisioned: z.int().describe('How many of them have applied this generation.'),
-  conditions: z.array(condition).describe('`Ready` is true once all of them have.'),
+  conditions: z
+    .array(condition)
+    .describe(
+      '`Ready` is true once all of them have, and `Healthy` while their objects are healthy on it.',
+    ),
+  rollout: rolloutStatus.optional().describe('Where the latest change stands.'),
 });
 export type Tally = z.infer<typeof sourceStatus>;
 
@@ -16,6 +30,11 @@ export type SourceStatus = Tally & {
 };
 
 type Tallied = Resource & { status?: Tally };
+
+/** For a change that no space has answered yet. */
+export function pendingConditions(facts: ConditionFacts, now: number): Condition[] {
+  return ['Ready', 'Healthy'].map((type) => conditionOn(type, false, facts, undefined, now));
+}
 
 /** Until the planner has seen a change, the stored status is about the past and must not show. */
 export function currentStatus({ metadata, status: stored }: Tallied): Tally {
@@ -31,12 +50,13 @@ export function currentStatus({ metadata, status: stored }: Tallied): Tally {
     observedGeneration: stored?.observedGeneration ?? 0,
     selected: stored?.selected ?? 0,
     provisioned: 0,
-    conditions: [readyCondition(false, facts, undefined, Date.parse(since))],
+    conditions: pendingConditions(facts, Date.parse(since)),
   };
 }
 
 export const tallyColumns: Column<Tallied>[] = [
   { name: 'Ready', value: ({ status }) => readyOf(status)?.status },
   { name: 'Provisioned', value: ({ status }) => `${status?.provisioned}/${status?.selected}` },
+  { name: 'Healthy', wide: true, value: ({ status }) => healthyOf(status)?.status },
   { name: 'Message', wide: true, value: ({ status }) => readyOf(status)?.message },
 ];

@@ -6,6 +6,7 @@ import { sameJson } from './json.ts';
 import { ageColumn, type Kind, nameColumn } from './kind.ts';
 import { condition, dottedName, groupOf, plainName, type Resource, readyOf } from './meta.ts';
 import { Refusal } from './refusal.ts';
+import { maintenanceWindows } from './rollout/windows.ts';
 
 const spec = z.strictObject({
   cluster: clusterRef
@@ -21,6 +22,13 @@ const spec = z.strictObject({
     .boolean()
     .default(false)
     .describe('Run failed jobs again, unasked, when the space becomes Active.'),
+  suspend: z
+    .boolean()
+    .optional()
+    .describe('Write nothing to this cluster. Probes and drift reports go on.'),
+  maintenanceWindows: maintenanceWindows
+    .optional()
+    .describe('When it may be written to. Without any, always. A rollback does not wait for one.'),
   teardown: z
     .strictObject({
       all: z.boolean().optional().describe('Every source, later ones included.'),

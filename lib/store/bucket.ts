@@ -17,6 +17,7 @@ export const folders = {
   charts: 'charts',
   parcels: 'parcels',
   programs: 'programs',
+  plans: 'plans',
 } as const;
 
 /** Reports apart, objects are written once under a fresh key, or their digest, and never changed, so a reader needs no lock. */
@@ -59,10 +60,15 @@ export class Bucket {
     await this.#client.send(new DeleteObjectCommand({ Bucket: this.#name, Key: key }));
   }
 
-  async deleteFolder(folder: string): Promise<void> {
+  async deleteFolder(
+    folder: string,
+    spares: (key: string) => boolean = () => false,
+  ): Promise<void> {
     const input = { Bucket: this.#name, Prefix: `${folder}/` };
     for await (const { Contents = [] } of paginateListObjectsV2({ client: this.#client }, input)) {
-      await pLimit(16).map(Contents, ({ Key }) => (Key ? this.delete(Key) : undefined));
+      await pLimit(16).map(Contents, ({ Key }) =>
+        Key && !spares(Key) ? this.delete(Key) : undefined,
+      );
     }
   }
 }

@@ -13,7 +13,9 @@ const spaceKey = z.string().regex(new RegExp(`^${name}/${name}$`));
 export const messages = {
   plan: z.object({ key: groupKey }),
   apply: z.object({ key: spaceKey }),
-  resolve: z.object({ key: z.string().regex(new RegExp(`^(\\*|${name}(/[a-z0-9.-]{1,63})?)$`)) }),
+  resolve: z.object({
+    key: z.string().regex(new RegExp(`^(\\*|${name}([/#][a-z0-9.-]{1,63})?)$`)),
+  }),
   probe: z.object({ spaces: z.array(spaceKey), scheduledAt: z.number(), drift: z.boolean() }),
 };
 export type ProbeMessage = z.infer<typeof messages.probe>;

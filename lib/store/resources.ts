@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import type { SourceResource } from '../resources/bundle.ts';
 import { type Event, eventAbout, eventKind, type Notice } from '../resources/event.ts';
 import { type JsonObject, parseJson, without } from '../resources/json.ts';
 import type { StoredKind } from '../resources/kind.ts';
@@ -10,7 +11,10 @@ import {
   uidOf,
   withContent,
 } from '../resources/meta.ts';
+import type { Ledger } from '../resources/rollout/ledger.ts';
+import { folders } from './bucket.ts';
 import { type DueMark, dueMark, NOT_DUE, type Task } from './due.ts';
+import { type Byline, deletionsBy, historyAfter } from './history.ts';
 import type { Revision, Revisions } from './revisions.ts';
 import { ABSENT, type Expected, type Key, type Table } from './table.ts';
 
@@ -28,11 +32,16 @@ interface Item extends Key, DueMark {
   status?: string;
   revision?: string;
   lastApplied?: string;
+  /** Who last changed its content. */
+  author?: string;
+  /** For a source: its ledger, as JSON. */
+  history?: string;
+  rollout?: string;
   retired?: boolean;
   expiresAt?: number;
 }
 
-export interface Stored<T extends Resource> {
+export interface Stored<T extends Resource> extends Ledger {
   /** Without what only its revision holds; see `whole`. */
   resource: T;
   /** Its place in a listing. */
@@ -44,6 +53,14 @@ export interface Stored<T extends Resource> {
   /** For the store alone. */
   item: Readonly<Item>;
 }
+
+type Contents = Pick<
+  Item,
+  'object' | 'edition' | 'editedAt' | 'revision' | 'lastApplied' | 'author' | 'history'
+>;
+
+/** With `plan`, revisions go in that plan's folder. */
+type Origin = Byline & { plan?: string };
 
 export interface Scope {
   namespace?: string;
@@ -62,7 +79,17 @@ function read<T extends Resource>(item: Item): Stored<T> {
   resource.metadata.resourceVersion = String(item.version);
   if (item.status) resource.status = parseJson<object>(item.status);
   const [due, retired] = [item.dueAt !== undefined, item.retired === true];
-  return { resource, cursor: item.sk, editedAt: item.editedAt, due, retired, item };
+  const [history, rollout] = [JSON.parse(item.history ?? '[]'), JSON.parse(item.rollout ?? '{}')];
+  return {
+    resource,
+    cursor: item.sk,
+    editedAt: item.editedAt,
+    due,
+    retired,
+    item,
+    history,
+    rollout,
+  };
 }
 
 /** The part of a resource that its DynamoDB item holds. */
@@ -141,12 +168,17 @@ export class Resources {
   async create<T extends Resource>(
     kind: StoredKind<T>,
     resource: T,
-    options: { due?: Task; replacing?: Stored<T>; retire?: boolean; expiresAt?: number } = {},
+    options: Byline & {
+      due?: Task;
+      replacing?: Stored<T>;
+      retire?: boolean;
+      expiresAt?: number;
+    } = {},
   ): Promise<Stored<T> | undefined> {
     const { due, replacing, retire, expiresAt } = options;
     const item: Item = {
       ...keyOf(kind, groupOf(resource), resource.metadata.name),
-      ...(await this.#contents(kind, resource)),
+      ...(await this.#contents(kind, resource, options)),
       uid: uidOf(resource),
       // Starting from the clock keeps a version from being reused by a later object of this name.
       version: Math.max(Date.now(), (replacing?.item.version ?? 0) + 1),
@@ -164,17 +196,54 @@ export class Resources {
     kind: StoredKind<T>,
     previous: Stored<T>,
     resource: T,
-    options: { due?: Task; sameVersion?: boolean } = {},
+    options: Byline & { due?: Task; sameVersion?: boolean } = {},
   ): Promise<Stored<T> | undefined> {
     const { edition, version } = previous.item;
-    return this.#update(
+    const edited = await this.#update(
       previous,
       {
-        ...(await this.#contents(kind, resource, previous)),
+        ...(await this.#contents(kind, resource, options, previous)),
         ...(options.due && dueMark(options.due)),
       },
       { edition, retired: undefined, ...(options.sameVersion && { version }) },
     );
+    // A source is swept by the planner. What a failure leaves goes with the next edit.
+    if (edited && edited.item.revision !== previous.item.revision && !kind.chronicle)
+      await this.sweep(edited).catch(() => {});
+    return edited;
+  }
+
+  /** The object as a write would store it. Only its revision is written, among the things of a plan. */
+  async draft<T extends Resource>(
+    kind: StoredKind<T>,
+    previous: Stored<T> | undefined,
+    resource: T,
+    plan: string,
+  ): Promise<Stored<T>> {
+    const key = keyOf(kind, groupOf(resource), resource.metadata.name);
+    const contents = await this.#contents(kind, resource, { plan }, previous);
+    return read({
+      version: 0,
+      ...previous?.item,
+      ...key,
+      ...contents,
+      uid: uidOf(resource),
+      editedAt: 0,
+    });
+  }
+
+  /** Deletes the revisions that nothing refers to. */
+  sweep({ item, history, resource }: Stored<Resource>): Promise<void> {
+    const kept = [item.revision, item.lastApplied, ...history.map(({ key }) => key)];
+    return this.#revisions.sweep(item.uid, resource.metadata.generation ?? 0, kept);
+  }
+
+  /** What a source's latest revision deletes of those before it. */
+  async deletions({ chronicle }: StoredKind, stored: Stored<Resource>): Promise<string[]> {
+    const earlier = { ...stored, history: stored.history.slice(0, -1) };
+    return chronicle
+      ? (await deletionsBy(this.#revisions, chronicle, earlier, await this.revision(stored))).going
+      : [];
   }
 
   markDeleting<T extends Resource>(
@@ -197,10 +266,22 @@ export class Resources {
   setStatus<T extends Resource>(
     previous: Stored<T>,
     status: T['status'],
-    { due, retire }: { due?: Task | false; retire?: boolean } = {},
+    {
+      due,
+      dueAt,
+      retire,
+      ledger,
+    }: { due?: Task | false; dueAt?: number; retire?: boolean; ledger?: Ledger } = {},
   ): Promise<Stored<T> | undefined> {
-    const mark = due === false ? NOT_DUE : due && dueMark(due);
-    const set = { status: JSON.stringify(status), ...mark, ...(retire && { retired: true }) };
+    const set = {
+      status: JSON.stringify(status),
+      ...(due === false ? NOT_DUE : due && dueMark(due, dueAt)),
+      ...(retire && { retired: true }),
+      ...(ledger && {
+        history: JSON.stringify(ledger.history),
+        rollout: JSON.stringify(ledger.rollout),
+      }),
+    };
     return this.#update(previous, set, { version: previous.item.version });
   }
 
@@ -235,9 +316,10 @@ export class Resources {
   async #contents<T extends Resource>(
     kind: StoredKind<T>,
     resource: T,
+    origin: Origin,
     previous?: Stored<T>,
-  ): Promise<Pick<Item, 'object' | 'edition' | 'editedAt' | 'revision' | 'lastApplied'>> {
-    const sealed = kind.outline && (await this.#seal(kind, resource, previous));
+  ): Promise<Contents> {
+    const sealed = kind.outline && (await this.#seal(kind, resource, origin, previous));
     const object = JSON.stringify(recordOf(kind, resource));
     return { object, edition: randomUUID(), editedAt: Date.now(), ...sealed };
   }
@@ -245,11 +327,15 @@ export class Resources {
   async #seal(
     kind: StoredKind,
     resource: Resource,
+    { plan, ...byline }: Origin,
     previous?: Stored<Resource>,
-  ): Promise<Pick<Item, 'revision' | 'lastApplied'>> {
+  ): Promise<Partial<Contents>> {
     const { generation, annotations } = resource.metadata;
-    const uid = uidOf(resource);
-    let { revision, lastApplied } = previous?.item ?? {};
+    const put = (name: string, value: unknown): Promise<string> =>
+      plan
+        ? this.#revisions.put(plan, name, value, folders.plans)
+        : this.#revisions.put(uidOf(resource), name, value);
+    const sealed: Partial<Contents> = {};
 
     if (generation !== previous?.resource.metadata.generation) {
       const content = contentOf(resource);
@@ -257,13 +343,31 @@ export class Resources {
       const removals = before
         ? (kind.removals?.(before.content, before.removals, content) ?? [])
         : [];
-      const next: Revision = { format: 1, content, removals, salt: before?.salt ?? randomUUID() };
-      revision = await this.#revisions.put(uid, String(generation), next);
+      const revision: Revision = {
+        format: 1,
+        content,
+        removals,
+        salt: before?.salt ?? randomUUID(),
+      };
+      const key = await put(String(generation), revision);
+      const edit = { ...byline, source: resource as SourceResource, revision, key };
+      const history =
+        kind.chronicle &&
+        (await historyAfter(
+          this.#revisions,
+          kind.chronicle,
+          previous as Stored<SourceResource> | undefined,
+          edit,
+        ));
+      Object.assign(sealed, {
+        revision: key,
+        author: byline.author,
+        history: history && JSON.stringify(history),
+      });
     }
-    const text = annotations?.[LAST_APPLIED];
-    if (text !== (lastApplied && (await this.#revisions.get(lastApplied)))) {
-      lastApplied = text ? await this.#revisions.put(uid, 'last-applied', text) : undefined;
-    }
-    return { revision, lastApplied };
+    const [text, { lastApplied } = {}] = [annotations?.[LAST_APPLIED], previous?.item];
+    if (text !== (lastApplied && (await this.#revisions.get(lastApplied))))
+      sealed.lastApplied = text ? await put(`${generation}-last-applied`, text) : undefined;
+    return sealed;
   }
 }

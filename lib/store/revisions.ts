@@ -38,8 +38,13 @@ export class Revisions {
   }
 
   /** Returns the key. Two writers may race for one number, so the key has a random part too. */
-  async put(uid: string, name: string, value: unknown): Promise<string> {
-    const key = `${folders.revisions}/${uid}/${name}-${randomUUID().slice(0, 8)}`;
+  async put(
+    uid: string,
+    name: string,
+    value: unknown,
+    folder: string = folders.revisions,
+  ): Promise<string> {
+    const key = `${folder}/${uid}/${name}-${randomUUID().slice(0, 8)}`;
     const packed = await promisify(gzip)(JSON.stringify(value));
     await this.#bucket.put(key, await this.#sealer.seal(packed, uid));
     return key;
@@ -48,6 +53,14 @@ export class Revisions {
   /** The value is shared between callers, who must not change it. */
   async get<T>(key: string): Promise<T> {
     return (await this.#cache.forceFetch(key)).value as T;
+  }
+
+  /** Deletes all but `kept`. A write that is under way is of `generation` or later, and so is spared. */
+  sweep(uid: string, generation: number, kept: (string | undefined)[]): Promise<void> {
+    return this.#bucket.deleteFolder(
+      `${folders.revisions}/${uid}`,
+      (key) => kept.includes(key) || Number.parseInt(key.split('/')[2] ?? '', 10) >= generation,
+    );
   }
 
   purge(uid: string): Promise<void> {

@@ -13,6 +13,8 @@ import { overdueTasks, type Task } from './due.ts';
 import { Grants } from './grants.ts';
 import { Leases, type LeaseTerms } from './leases.ts';
 import { Parcels } from './parcels.ts';
+import { Permits } from './permits.ts';
+import { Plans } from './plans.ts';
 import { type QueueName, Queues } from './queues.ts';
 import { Reports } from './reports.ts';
 import { Resources } from './resources.ts';
@@ -32,6 +34,8 @@ export interface StoreOptions {
 export interface Store {
   resources: Resources;
   bindings: Bindings;
+  permits: Permits;
+  plans: Plans;
   audit: AuditLog;
   reports: Reports;
   charts: Charts;
@@ -55,9 +59,12 @@ export function createStore({ clients, ...options }: StoreOptions): Store {
   const revisions = new Revisions(bucket, new Sealer(clients.kms, options.keyId));
   const queues = new Queues(clients.sqs, options.queueUrls);
   const bindings = new Bindings(table, bucket);
+  const permits = new Permits(table);
   return {
     resources: new Resources(table, revisions),
     bindings,
+    permits,
+    plans: new Plans(table, revisions),
     audit: new AuditLog(table),
     reports: new Reports(bucket),
     charts: new Charts(bucket),
@@ -70,6 +77,7 @@ export function createStore({ clients, ...options }: StoreOptions): Store {
     overdue: (before) => overdueTasks(table, before),
     async purge(sourceUid) {
       await bindings.purge(sourceUid);
+      await permits.purge(sourceUid);
       await revisions.purge(sourceUid);
     },
   };

@@ -10,13 +10,14 @@ import { loopbackPort } from '../../infra/local/egress.ts';
 import { NODE_NAME, startPretendKubelet } from '../../infra/local/pretend-kubelet.ts';
 import { LOOPBACK, listen } from '../../infra/local/serve.ts';
 import { agentRoutes } from '../../lib/api/agent/serve.ts';
+import { runPlan } from '../../lib/client/rollouts.ts';
 import { authorityKind } from '../../lib/fleet/connections/authority.ts';
 import { connectionKind } from '../../lib/fleet/connections/record.ts';
 import { Connection } from '../../lib/kube/connection.ts';
 import { createStore } from '../../lib/store/store.ts';
 import { federation, secretIn, sharedSecret, valuesOn } from '../support/federation.ts';
 import { clusterRef, useFleet } from '../support/fleet.ts';
-import { configMap, DELETE, deployment, on, secret } from '../support/manifests.ts';
+import { configMap, DELETE, deployment, distribution, on, secret } from '../support/manifests.ts';
 import { fleetService, onSpaces, repository, useServices } from '../support/services.ts';
 import { eventually, folderWith, root, run, shared, succeeded, unique } from '../support/shared.ts';
 import { clientsOf } from '../support/store.ts';
@@ -251,6 +252,44 @@ it('gets distributions, services, shared secrets and federated instances, and re
     [],
     undefined,
   ]);
+});
+
+it('answers plans, and takes part in waves', async () => {
+  const name = unique('waved');
+  const spec = {
+    ...on(SPACE),
+    rollout: {
+      timeout: '5m',
+      onFailure: 'Rollback',
+      waves: [{ name: 'edge', count: 1, soak: '1s' }],
+    },
+  };
+  await fleet.rollOut(name, [configMap(name)], spec);
+  const objects = [
+    distribution(name, [configMap(name, { key: 'other' })], spec),
+    fleetService(name, [{ name, template: 'echo' }], {}, onSpaces(SPACE)),
+  ];
+
+  const { outcomes } = await runPlan(
+    fleet.client,
+    'default',
+    { objects: objects.map((object) => ({ object })) },
+    90_000,
+  );
+  expect(outcomes[0].effects.map(({ action }) => action)).toEqual([
+    'change',
+    'install',
+    'create',
+    'create',
+  ]);
+
+  await fleet.put(
+    name,
+    [configMap(name, { key: 'other' }), configMap(`${name}-bad`, { 'not a key': '' })],
+    spec,
+  );
+  await fleet.shows(name, { Healthy: 'True', Message: expect.stringContaining('was rolled back') });
+  expect((await admin.get(configMap(name))).data.key).toBe('value');
 });
 
 it('upgrades Dapr, and restarts applications once, after the control plane is ready', async () => {
@@ -548,7 +587,7 @@ it('leaves in order: the agent stays away, and workloads stay', async () => {
       },
     },
   });
-  await reports('AgentReady', { reason: 'Invalid' });
+  await reports('AgentReady', { message: expect.stringMatching('Deployment/spaceport-agent') });
   await there('delete --wait=false -f -', manifests);
   await reports('AgentReady', { reason: 'AgentRemoved' });
   const polls = () =>

@@ -154,6 +154,18 @@ describe('every route, as every role', () => {
       (path) => [`GET ${path}`, VIEWER],
     ),
     ['POST /jobs/{id}/retry', EDITOR],
+    ['POST /jobs/{id}/adopt', ADMIN],
+    ['POST /plans', EDITOR],
+    ['GET /plans/{id}', EDITOR],
+    ['GET /plans/{id}/outcomes/{outcome}', EDITOR],
+    ['GET /rollouts/{kind}/{name}', VIEWER],
+    ...['pause', 'resume', 'retry', 'undo', 'approve'].map((action) => [
+      `POST /rollouts/{kind}/{name}/${action}`,
+      ADMIN,
+    ]),
+    ['GET /freeze', ANY],
+    ['PUT /freeze', FLEET],
+    ['DELETE /freeze', FLEET],
   ]);
 
   beforeAll(() =>

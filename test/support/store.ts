@@ -40,6 +40,7 @@ export async function startStore(leaseTerms) {
   const fleet = {
     store,
     telemetry,
+    notify: async () => {},
     timing: timingFor(60),
     features: new Set(['distributions', 'services']),
   };

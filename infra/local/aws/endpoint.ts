@@ -6,6 +6,7 @@ import { forward } from '../forward.ts';
 import type { LocalFunction } from '../functions.ts';
 import { type Cleanup, guarded, LOOPBACK, listen } from '../serve.ts';
 import { type EksCluster, eks } from './eks.ts';
+import { type BusEvent, eventBus } from './event-bus.ts';
 import { type Iam, REGION, signatureOf } from './iam.ts';
 import { kms } from './kms.ts';
 import { lambda } from './lambda.ts';
@@ -17,6 +18,7 @@ export interface LocalAws extends StsState {
   endpoint: string;
   clusters: EksCluster[];
   secrets: StoredSecrets;
+  events: BusEvent[];
   functions: Map<string, LocalFunction>;
   /** Each sees every call first, and may change its body, or throw an `AwsError` to fail it. */
   interceptors: Set<(service: string, request: AwsRequest) => void | Promise<void>>;
@@ -45,6 +47,7 @@ export async function startAws(iam: Iam, cleanup: Cleanup): Promise<LocalAws> {
     roles: new Map(),
     clusters: [],
     secrets: new Map(),
+    events: [],
     functions: new Map(),
     interceptors: new Set(),
   };
@@ -55,6 +58,7 @@ export async function startAws(iam: Iam, cleanup: Cleanup): Promise<LocalAws> {
     if (service === 'eks') return eks(state.clusters, request, caller);
     if (service === 'kms') return kms(iam.secret, request);
     if (service === 'secretsmanager') return secretsManager(state.secrets, request);
+    if (service === 'events') return eventBus(state.events, request);
     if (service === 'lambda') return lambda(state.functions, request);
     throw new AwsError(400, 'UnknownService', `there is no stand-in for ${service}`);
   };

@@ -18,6 +18,7 @@ function allows(name: FunctionName, service: string, request: AwsRequest): boole
     return request.body.includes('"IndexName"')
       ? spec.readsDueIndex === true
       : lists(spec.table, action);
+  if (service === 'events') return spec.notifies === true;
   if (service === 'kms') return lists(spec.key, action);
   if (service === 'sns' || service === 'secretsmanager') return name === 'resolve';
   if (service === 'sqs')

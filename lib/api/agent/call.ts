@@ -1,5 +1,5 @@
 import { Refusal } from '../../resources/refusal.ts';
-import { type Space, spaceKey } from '../../resources/space.ts';
+import { isAgentSpace, type Space, spaceKey } from '../../resources/space.ts';
 import type { Stored } from '../../store/resources.ts';
 import type { Api, ApiReply, ApiRequest, Call, Route } from '../call.ts';
 import type { Bearer } from './credentials.ts';
@@ -26,4 +26,11 @@ export function ownSpace({ bearer, params }: AgentCall, forReports = false): Sto
   if (bearer.reportsOnly && !forReports)
     throw new Refusal('Forbidden', 'this credential can only report logs and health');
   return bearer.space;
+}
+
+export function agentSpace(call: AgentCall): Space {
+  const { resource: space } = ownSpace(call);
+  if (!isAgentSpace(space))
+    throw new Refusal('Forbidden', 'the space is connected directly, so its agent stands by');
+  return space;
 }

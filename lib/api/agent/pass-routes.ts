@@ -7,22 +7,17 @@ import { RegistryState } from '../../fleet/space-state.ts';
 import type { Entry } from '../../kube/inventory.ts';
 import { notice, type Part, parts, type SyncReply, save } from '../../reconcile/remote.ts';
 import type { Source, SpaceView } from '../../reconcile/state.ts';
+import type { ServiceList } from '../../resources/bundle.ts';
 import { census, type Heartbeat, heartbeat } from '../../resources/connections/messages.ts';
-import { groupOf, timestamp } from '../../resources/meta.ts';
+import { groupOf, timestamp, uidOf } from '../../resources/meta.ts';
 import { Refusal } from '../../resources/refusal.ts';
 import { isAgentSpace, type Space, spaceKey } from '../../resources/space.ts';
 import { checked, readBody } from '../body.ts';
 import type { ApiReply } from '../call.ts';
-import { type AgentCall, type AgentRoute, OWN_SPACE, ownSpace } from './call.ts';
+import { type AgentCall, type AgentRoute, agentSpace, OWN_SPACE, ownSpace } from './call.ts';
+import { previewOf } from './preview-routes.ts';
 
 const DONE: ApiReply = { body: {} };
-
-function agentSpace(call: AgentCall): Space {
-  const { resource: space } = ownSpace(call);
-  if (!isAgentSpace(space))
-    throw new Refusal('Forbidden', 'the space is connected directly, so its agent stands by');
-  return space;
-}
 
 /** A cluster learns only of the sources that are for it, or that it has something of. */
 async function stateOf(
@@ -95,6 +90,7 @@ async function sync(call: AgentCall): Promise<ApiReply> {
       bindings: state.recorded(),
       driftEvery,
       wantsCensus: isDiscoveryDue(fleet, space),
+      plans: await fleet.store.plans.askedOf(uidOf(space)),
     } satisfies SyncReply,
   };
 }
@@ -125,11 +121,21 @@ async function part(call: AgentCall): Promise<ApiReply> {
   return { body: await call.fleet.store.parcels.pack(await readPart(state, source, asked)) };
 }
 
+async function* listsFor(call: AgentCall, space: Space): AsyncGenerator<ServiceList> {
+  const { state, view } = await stateOf(call, space);
+  for (const source of view.sources.filter(({ goal, services }) => services && goal === 'Apply'))
+    yield (await state.services(source)).list;
+  for (const id of await call.fleet.store.plans.askedOf(uidOf(space))) {
+    const preview = await previewOf(call, space, id);
+    if ('proposals' in preview)
+      yield* preview.proposals.flatMap(({ services }) => services?.list ?? []);
+  }
+}
+
 async function chart(call: AgentCall): Promise<ApiReply> {
   const space = agentSpace(call);
-  const { state, view } = await stateOf(call, space);
-  for (const source of view.sources.filter(({ goal, services }) => services && goal === 'Apply')) {
-    const steps = (await state.services(source)).list.services.flatMap(({ target, detours }) => [
+  for await (const list of listsFor(call, space)) {
+    const steps = list.services.flatMap(({ target, detours }) => [
       target,
       ...detours.map(([, step]) => step),
     ]);

@@ -6,8 +6,9 @@ import type { AgentRoute } from './call.ts';
 import { connectionRoutes } from './connection-routes.ts';
 import { identifyBearer } from './credentials.ts';
 import { passRoutes } from './pass-routes.ts';
+import { previewRoutes } from './preview-routes.ts';
 
-export const agentRoutes: AgentRoute[] = [...connectionRoutes, ...passRoutes];
+export const agentRoutes: AgentRoute[] = [...connectionRoutes, ...passRoutes, ...previewRoutes];
 const findRoute = routerFor(agentRoutes);
 
 /** The routes that clusters call. No person's token is good here, and no credential of a cluster's anywhere else. */

@@ -24,6 +24,10 @@ export interface Served {
   bundle: Bundle;
 }
 
+export function isMassUninstall(losing: number, served: number): boolean {
+  return losing >= MIN_SPACES && losing > served / 2;
+}
+
 /** Why a change needs approval, if it does. `removals` are those of the owner's new revision. */
 export function reasonToHold(
   owner: ServiceOwner,
@@ -41,7 +45,7 @@ export function reasonToHold(
       (key) => removed.has(key) || (leaves && listed.has(key)),
     );
   });
-  if (losing.length < MIN_SPACES || losing.length <= served.length / 2) return undefined;
+  if (!isMassUninstall(losing.length, served.length)) return undefined;
   const names = losing.slice(0, SPACES_NAMED).map(({ space }) => spaceKey(space));
   return `held, since it would uninstall from ${losing.length} of ${served.length} spaces: ${names.join(', ')}${losing.length > SPACES_NAMED ? ' and others' : ''}`;
 }

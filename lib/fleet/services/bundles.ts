@@ -4,6 +4,7 @@ import { type Bundle, type BundleContent, bundleKind, bundleName } from '../../r
 import { canonicalJson, without } from '../../resources/json.ts';
 import { groupOf, type Resource, uidOf, withContent } from '../../resources/meta.ts';
 import type { Removals } from '../../resources/removals.ts';
+import { COMMIT_ANNOTATION, rolloutFields } from '../../resources/rollout/spec.ts';
 import { type ServiceOwner, selectorOf, servicesOf } from '../../resources/service-owner.ts';
 import { serviceKey, settingsOf } from '../../resources/service-spec.ts';
 import { isTemplate } from '../../resources/templates.ts';
@@ -38,7 +39,7 @@ export function inputsOf(owner: ServiceOwner, catalog: Catalog): string {
 function contentFor(owner: ServiceOwner, removals: Removals, catalog: Catalog): BundleContent {
   const { metadata, spec } = owner;
   const { name, namespace } = metadata;
-  const { serviceSpec = {} } = spec;
+  const { serviceSpec = {}, rollout, healthChecks, dependsOn, suspend } = spec;
   const settings = settingsOf(serviceSpec);
   const services = pinServices(serviceSpec, catalog);
   const uninstalls =
@@ -47,6 +48,10 @@ function contentFor(owner: ServiceOwner, removals: Removals, catalog: Catalog): 
       (serviceSpec.deletionPolicy !== 'Orphan' && removals.length > 0));
   return {
     spec: {
+      rollout,
+      healthChecks,
+      dependsOn,
+      suspend,
       controlPlaneSelector: selectorOf(owner),
       withdraws: !spec.keepServicesOnSelectorMismatch,
       deletionPolicy: uninstalls ? 'Delete' : 'Orphan',
@@ -67,14 +72,17 @@ function contentFor(owner: ServiceOwner, removals: Removals, catalog: Catalog): 
       ...settings,
       services,
       deployment: namespace
-        ? { metadata: { name, namespace }, spec: without(spec, 'serviceSpec') }
+        ? {
+            metadata: { name, namespace },
+            spec: without(spec, 'serviceSpec', ...Object.keys(rolloutFields)),
+          }
         : undefined,
     },
     removals,
   };
 }
 
-async function readContent(
+export async function readContent(
   { store }: Fleet,
   owner: Stored<ServiceOwner>,
   catalog: StoredCatalog,
@@ -102,7 +110,15 @@ export async function writeBundle(
     services.keys = [
       ...new Set([...(previous?.resource.spec.services?.keys ?? []), ...services.keys]),
     ];
-  return putBundle(fleet, catalog.group, ownerRefOf(owner.resource), previous, content);
+  // A change of values is the work of whoever made that.
+  const latest = referencesOf(owner.resource)
+    .flatMap((key) => catalog.storedValues.get(key) ?? [])
+    .reduce<Stored<Resource>>((a, b) => (b.editedAt > a.editedAt ? b : a), owner);
+  const byline = {
+    author: latest.item.author,
+    commit: latest.resource.metadata.annotations?.[COMMIT_ANNOTATION],
+  };
+  return putBundle(fleet, catalog.group, ownerRefOf(owner.resource), previous, content, byline);
 }
 
 /** By group. */

@@ -1,24 +1,18 @@
 import pLimit from 'p-limit';
 import { type Bundle, bundleName } from '../../resources/bundle.ts';
-import { configMapKind } from '../../resources/config.ts';
+import { secretKind } from '../../resources/config.ts';
 import { helmRepositoryKind } from '../../resources/helm-repository.ts';
+import type { StoredKind } from '../../resources/kind.ts';
 import { groupOf, type Resource, uidOf } from '../../resources/meta.ts';
-import {
-  clusterDeploymentKind,
-  clusterLabelsOf,
-  multiClusterServiceKind,
-  type ServiceOwner,
-} from '../../resources/service-owner.ts';
-import { serviceTemplateKind } from '../../resources/service-template.ts';
-import { templateChainKind } from '../../resources/template-chain.ts';
+import { clusterLabelsOf, type ServiceOwner } from '../../resources/service-owner.ts';
 import type { Stored } from '../../store/resources.ts';
 import { withdrawBundle } from '../bundles.ts';
 import { type Fleet, hint } from '../fleet.ts';
 import type { Chore, GroupView } from '../group-view.ts';
 import { lendLabels } from '../labels.ts';
 import { inputsOf, type StoredCatalog, writeBundle } from './bundles.ts';
+import { readCatalog } from './catalog.ts';
 import { brakeOn, groupsTouched, isWantedIn } from './owner-status.ts';
-import { referenceKey } from './pin.ts';
 import { reportTo } from './report.ts';
 
 const nameOf = ({ resource }: Stored<Resource>): string => resource.metadata.name;
@@ -56,16 +50,14 @@ export async function serviceChores(
   { group, namespace, secrets, bundles }: GroupView,
 ): Promise<{ chores: Chore[]; inputs: Stored<Resource>[] }> {
   const { resources, leases } = fleet.store;
-  const scope = { namespace: group };
-  const [repositories, templates, chains, configMaps, deployments, fleetServices] =
-    await Promise.all([
-      resources.list(helmRepositoryKind, scope),
-      resources.list(serviceTemplateKind, scope),
-      resources.list(templateChainKind, scope),
-      resources.list(configMapKind, scope),
-      resources.list(clusterDeploymentKind, scope),
-      resources.list(multiClusterServiceKind),
-    ]);
+  const [repositories, { catalog, owners, templates, others }] = await Promise.all([
+    resources.list(helmRepositoryKind, { namespace: group }),
+    readCatalog(group, async <T extends Resource>(kind: StoredKind<T>, within?: string) =>
+      kind.kind === secretKind.kind
+        ? ([...secrets.values()] as Stored<T>[])
+        : resources.list(kind, { namespace: within }),
+    ),
+  ]);
 
   if (
     [namespace, ...repositories, ...templates, ...secrets.values()].some((stored) => stored?.due)
@@ -79,21 +71,8 @@ export async function serviceChores(
     );
   }
 
-  const storedValues = new Map(
-    [...secrets.values(), ...configMaps].map((stored) => [
-      referenceKey({ kind: stored.resource.kind, name: nameOf(stored) }),
-      stored,
-    ]),
-  );
-  const catalog: StoredCatalog = {
-    group,
-    templates: new Map(templates.map((stored) => [nameOf(stored), stored.resource])),
-    chains: chains.map(({ resource }) => resource),
-    values: new Map([...storedValues].map(([key, { resource }]) => [key, resource])),
-    storedValues,
-  };
   const ownerOf = new Map(
-    [...deployments, ...fleetServices].map((stored) => [
+    owners.map((stored) => [
       bundleName({ kind: stored.resource.kind, name: nameOf(stored) }),
       stored,
     ]),
@@ -118,6 +97,6 @@ export async function serviceChores(
     };
   return {
     chores: [...names].map(choreFor),
-    inputs: [...repositories, ...templates, ...chains, ...configMaps],
+    inputs: [...repositories, ...templates, ...others],
   };
 }

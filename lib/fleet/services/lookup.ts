@@ -77,25 +77,25 @@ export function nextCheckAt(
   );
 }
 
-async function readSetting(
-  { store: { resources } }: Fleet,
-  group: string,
-  name: string,
-): Promise<Setting> {
+async function ecrAllowanceOf({ store }: Fleet, group: string): Promise<string | undefined> {
+  return (await store.resources.get(namespaceKind, undefined, group))?.resource.metadata
+    .annotations?.[ECR_ANNOTATION];
+}
+
+async function readSetting(fleet: Fleet, group: string, name: string): Promise<Setting> {
+  const { resources } = fleet.store;
   const repository = await resources.get(helmRepositoryKind, group, name);
   const { secretRef, certSecretRef, provider } = repository?.resource.spec ?? {};
   const secrets: Setting['secrets'] = new Map();
   for (const reference of [secretRef, certSecretRef])
     if (reference)
       secrets.set(reference.name, await resources.get(secretKind, group, reference.name));
-  const namespace =
-    provider === 'aws' ? await resources.get(namespaceKind, undefined, group) : undefined;
   return {
     group,
     name,
     repository,
     secrets,
-    allowedInEcr: namespace?.resource.metadata.annotations?.[ECR_ANNOTATION],
+    allowedInEcr: provider === 'aws' ? await ecrAllowanceOf(fleet, group) : undefined,
   };
 }
 
@@ -236,6 +236,36 @@ async function recordTemplate(
     await fleet.store.resources.announce(template, notice);
   }
   return { ...template, status };
+}
+
+/** A template as it would be once it had been looked up in this repository, with credentials from `values`. Nothing is recorded. */
+export async function tryTemplate(
+  fleet: Fleet,
+  reach: ChartReach,
+  template: ServiceTemplate,
+  repository: Stored<HelmRepository> | undefined,
+  values: ReadonlyMap<string, Stored<Resource>>,
+): Promise<ServiceTemplate> {
+  const [group, { name }] = [groupOf(template), template.spec.helm.chartSpec.sourceRef];
+  const secrets = new Map(
+    [...values.values()]
+      .filter(({ resource }) => resource.kind === secretKind.kind)
+      .map((stored) => [stored.resource.metadata.name, stored]),
+  );
+  const allowedInEcr = await ecrAllowanceOf(fleet, group);
+  const outcome = await open(fleet, reach, { group, name, repository, secrets, allowedInEcr })
+    .then((opened) => fetchChart(fleet, opened, template, new Map()))
+    .catch(expected);
+  const [failure, chart] = outcome instanceof ChartError ? [outcome] : [undefined, outcome];
+  return {
+    ...template,
+    status: {
+      ...checked(template, '', failure),
+      valid: !failure,
+      validationError: failure?.message,
+      chart,
+    },
+  };
 }
 
 /** Looks up the charts of one repository's templates that are due. Returns when the next one is. */

@@ -1,6 +1,6 @@
 import type { Bundle } from '../../resources/bundle.ts';
 import { clip } from '../../resources/limits.ts';
-import { groupOf, readyCondition, readyOf } from '../../resources/meta.ts';
+import { conditionOn, groupOf, healthyOf, readyCondition, readyOf } from '../../resources/meta.ts';
 import {
   APPROVAL_ANNOTATION,
   changeOf,
@@ -101,6 +101,11 @@ export function ownerStatus(
     ({ spec }) => spec.owner.generation === observedGeneration,
   );
   const { internal } = owner.status ?? {};
+  const settled = brakeOn(owner) === 'Released' && groupsBehind(owner, bundles).length === 0;
+  const statuses = settled ? [...bundles.values()].map(currentStatus) : [];
+  const health = statuses
+    .map(healthyOf)
+    .sort((a, b) => Number(a?.status === 'True') - Number(b?.status === 'True'))[0];
   return {
     observedGeneration,
     selected: [...bundles.values()].reduce(
@@ -119,7 +124,20 @@ export function ownerStatus(
         owner.status?.conditions,
         now,
       ),
+      conditionOn(
+        'Healthy',
+        health?.status === 'True',
+        {
+          reason: health?.reason ?? 'Progressing',
+          message: health?.message ?? 'Queued',
+          observedGeneration,
+        },
+        owner.status?.conditions,
+        now,
+      ),
     ],
+    rollout: (statuses.find(({ rollout }) => rollout?.phase !== 'Complete') ?? statuses[0])
+      ?.rollout,
     internal: {
       ...internal,
       groups: groupsTouched(owner).filter(

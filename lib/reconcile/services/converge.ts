@@ -2,7 +2,7 @@ import { readHistory } from '../../helm/history.ts';
 import type { ApplyReport } from '../../kube/apply-all.ts';
 import { type Failure, failureFrom } from '../../kube/failure.ts';
 import { displayName, type ObjectRef, objectKey } from '../../resources/manifest.ts';
-import { letEditsSettle, mayProceed, type PassContext } from '../context.ts';
+import { adoptionBy, letEditsSettle, mayProceed, type PassContext } from '../context.ts';
 import type { Services } from '../desires.ts';
 import type { Job } from '../job.ts';
 import { foreignDapr, rollOutDapr } from './dapr.ts';
@@ -124,7 +124,13 @@ export async function convergeServices(context: PassContext, job: Job): Promise<
   const repaired: ObjectRef[] = [];
   try {
     await convergeAll(
-      { context, source, repaired, checkpoint: () => job.checkpoint() },
+      {
+        context,
+        source,
+        repaired,
+        mayAdopt: job.progress.adopt && (await adoptionBy(context, source)),
+        checkpoint: () => job.checkpoint(),
+      },
       desire.services,
       inventory,
     );

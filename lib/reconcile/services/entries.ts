@@ -62,9 +62,10 @@ export function unwatchObjects({ release }: ReleaseEntry): void {
   release.objects = release.objects.filter(({ dropped }) => dropped);
 }
 
-/** The drift that was found in a release, and left. */
-export function driftIn({ release, dropped }: Entry): string | undefined {
-  if (!release || dropped) return undefined;
+/** The drift that was found in an object or a release, and left. */
+export function driftIn({ release, dropped, drifted: how }: Entry): string | undefined {
+  if (dropped) return undefined;
+  if (!release) return how && `it was ${how.toLowerCase()}`;
   if (release.remark?.reason === 'Drifted') return release.remark.message;
   const drifted = release.objects
     .filter((object) => object.drifted)

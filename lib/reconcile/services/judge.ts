@@ -30,7 +30,7 @@ export function conflictOver(
       ? undefined
       : rejected(
           CONFLICT,
-          'conflict: someone else installed it; to take it over, set helmOptions.takeOwnership',
+          'conflict: someone else installed it; to take it over, set helmOptions.takeOwnership, or run `spaceport adopt`',
         );
   }
   const [ours = 0, theirs = 0] = [source.services?.priority, rival?.services?.priority];

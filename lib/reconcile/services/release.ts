@@ -23,7 +23,10 @@ function letGo({ entry }: Turn): void {
   };
 }
 
-async function conflictIn(turn: Turn, latest: Revision | undefined): Promise<Failure | undefined> {
+export async function conflictIn(
+  turn: Turn,
+  latest: Revision | undefined,
+): Promise<Failure | undefined> {
   const { context, source, entry } = turn;
   if (!isInstalled(latest) || holds(source, latest)) return undefined;
   const { holder, wants } = await holderOf(context, source, entry, latest);
@@ -31,7 +34,7 @@ async function conflictIn(turn: Turn, latest: Revision | undefined): Promise<Fai
     latest,
     source,
     wants ? holder : undefined,
-    entry.release.options.takeOwnership,
+    entry.release.options.takeOwnership || turn.mayAdopt !== undefined,
   );
   if (conflict) letGo(turn);
   return conflict;
@@ -81,7 +84,10 @@ async function awaitReady(
     : waiting('Upgrading', `it is at ${step.template}, on its way to ${service.target.template}`);
 }
 
-function changedByHand({ entry }: Turn, latest: Revision | undefined): Failure | undefined {
+export function changedByHand(
+  { entry }: Pick<Turn, 'entry'>,
+  latest: Revision | undefined,
+): Failure | undefined {
   const installed = isInstalled(latest);
   const message = installed
     ? `someone else made revision ${latest.number}`

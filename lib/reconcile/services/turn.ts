@@ -1,5 +1,6 @@
 import { hookTimeMs, OVERHEAD_MS } from '../../helm/order.ts';
 import type { Site } from '../../helm/run.ts';
+import type { MayAdopt } from '../../kube/takeover.ts';
 import type { ObjectRef } from '../../resources/manifest.ts';
 import { mayProceed, type PassContext } from '../context.ts';
 import type { Services } from '../desires.ts';
@@ -15,6 +16,8 @@ export interface Turn {
   entry: ReleaseEntry;
   /** Gathers what had drifted and was put right. */
   repaired: ObjectRef[];
+  /** If the job has been told to adopt. */
+  mayAdopt?: MayAdopt;
   /** Records the inventory as it is now. */
   checkpoint(): Promise<void>;
 }

@@ -30,7 +30,11 @@ export async function orderFor(
     history,
     values: await valuesOf(context.helm, service.values, services.context),
     archive: await context.state.chart(chart.digest),
-    options: service.options,
+    options: { ...service.options, ...(turn.mayAdopt && { takeOwnership: true }) },
+    mayAdopt: turn.mayAdopt,
+    unbraked: Boolean(
+      turn.source.approved || turn.source.rollback || turn.source.services?.syncMode === 'DryRun',
+    ),
     rules: { ...list, salt },
     sparesExclusions:
       list.syncMode === 'ContinuousWithDriftDetection' && list.driftExclusions.length > 0,

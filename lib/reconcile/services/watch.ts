@@ -1,11 +1,11 @@
 import { type Revision, readRecord } from '../../helm/history.ts';
 import { objectsOf, releaseOwner } from '../../helm/objects.ts';
 import { applyAll } from '../../kube/apply-all.ts';
+import { unreadyWorkloads } from '../../kube/assess.ts';
 import type { Cluster } from '../../kube/cluster.ts';
 import { appliedAs, survey } from '../../kube/drift.ts';
 import { reportDrift } from '../../kube/drift-report.ts';
 import type { Failure } from '../../kube/failure.ts';
-import { unreadyWorkloads } from '../../kube/health.ts';
 import { type Entry, type Kept, widen } from '../../kube/inventory.ts';
 import type { Owner } from '../../kube/owner.ts';
 import { prune } from '../../kube/prune.ts';

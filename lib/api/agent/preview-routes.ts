@@ -1,0 +1,45 @@
+import { previewFor, recordAnswer } from '../../fleet/plans/answer.ts';
+import type { Preview } from '../../reconcile/preview/proposed-state.ts';
+import { uidOf } from '../../resources/meta.ts';
+import { type Outcome, outcome } from '../../resources/plan.ts';
+import { Refusal } from '../../resources/refusal.ts';
+import type { Space } from '../../resources/space.ts';
+import { checked, readBody } from '../body.ts';
+import { type AgentCall, type AgentRoute, agentSpace, OWN_SPACE } from './call.ts';
+
+async function asked(call: AgentCall): Promise<{ space: Space; id: string }> {
+  const space = agentSpace(call);
+  const id = (await call.fleet.store.plans.askedOf(uidOf(space))).find(
+    (each) => each === call.params.plan,
+  );
+  if (!id) throw new Refusal('Conflict', 'no such plan is waiting for this space');
+  return { space, id };
+}
+
+export async function previewOf(
+  { fleet }: AgentCall,
+  space: Space,
+  id: string,
+): Promise<Preview | Outcome> {
+  return previewFor(fleet, await fleet.store.plans.get(id), space);
+}
+
+export const previewRoutes: AgentRoute[] = [
+  {
+    method: 'GET',
+    path: `${OWN_SPACE}/plans/{plan}`,
+    async handle(call) {
+      const { space, id } = await asked(call);
+      return { body: await call.fleet.store.parcels.pack(await previewOf(call, space, id)) };
+    },
+  },
+  {
+    method: 'PUT',
+    path: `${OWN_SPACE}/plans/{plan}`,
+    async handle(call) {
+      const { space, id } = await asked(call);
+      await recordAnswer(call.fleet, id, space, checked(outcome, readBody(call.request)));
+      return { body: {} };
+    },
+  },
+];

@@ -1,0 +1,167 @@
+import { randomUUID } from 'node:crypto';
+import * as z from 'zod';
+import { hint } from '../fleet/fleet.ts';
+import { type JsonObject, sameJson, valueAt } from '../resources/json.ts';
+import type { Kind } from '../resources/kind.ts';
+import { servedKinds } from '../resources/kinds.ts';
+import { apiVersionOf } from '../resources/manifest.ts';
+import { maskSecrets } from '../resources/masking.ts';
+import { contentOf, type Resource, timestamp, withContent } from '../resources/meta.ts';
+import {
+  type PlannedObject,
+  type PlanReport,
+  type PlanRequest,
+  planRequest,
+} from '../resources/plan.ts';
+import { Refusal } from '../resources/refusal.ts';
+import { ROLLED_OUT_KINDS } from '../resources/rollout/spec.ts';
+import { type Plan, planningTask } from '../store/plans.ts';
+import type { Stored } from '../store/resources.ts';
+import { asObject, checked, readBody } from './body.ts';
+import { type ApiReply, type Call, groupParameter, inGroup, type Route } from './call.ts';
+import { lifecycleOf } from './lifecycle.ts';
+import { serverSideApply } from './managed-fields.ts';
+import { mergePatch } from './patch.ts';
+import { findStored, present } from './rows.ts';
+import { checkSize, notFound, validate } from './validate.ts';
+import { checkFeature, roleToPreview } from './write.ts';
+
+/** Sources that a plan tries on clusters, and what they refer to. */
+const PREVIEWED = [
+  ...ROLLED_OUT_KINDS,
+  'ServiceTemplate',
+  'ServiceTemplateChain',
+  'HelmRepository',
+  'ConfigMap',
+  'Secret',
+];
+
+function kindOf({ apiVersion, kind }: JsonObject): Kind {
+  const found = servedKinds.find(
+    (each) => each.kind === kind && apiVersionOf(each) === apiVersion && !each.readOnly,
+  );
+  if (found) return found;
+  throw new Refusal(
+    'BadRequest',
+    `Spaceport has no kind ${kind} in ${apiVersion}; to plan manifests for clusters, give the name of their distribution too`,
+  );
+}
+
+async function draftOf(
+  call: Call,
+  id: string,
+  { object, patch }: PlanRequest['objects'][number],
+  changesChains: boolean,
+): Promise<{ planned: PlannedObject; draft: Stored<Resource> }> {
+  const { fleet, caller } = call;
+  const [kind, name] = [kindOf(object), String(valueAt(object, 'metadata', 'name'))];
+  const namespace = kind.namespaced ? groupParameter(call) : undefined;
+  caller.demand(roleToPreview(kind.writtenBy ?? 'FleetAdmin'), namespace);
+  checkFeature(fleet, kind);
+  const stored = await findStored(fleet, kind, namespace, name);
+  const live = stored && present(kind, await fleet.store.resources.whole(stored));
+  if (patch && !live) throw notFound(kind, name);
+  const visible = caller.has('Admin', namespace) ? live : maskSecrets(live);
+  const given = kind.normalize?.(object) ?? object;
+  const writer = { manager: 'kubectl', apiVersion: apiVersionOf(kind), time: '' };
+  const submitted = patch
+    ? asObject(mergePatch(visible, given))
+    : serverSideApply(visible, given, writer, true).object;
+  const { resource: wanted } = validate(kind, submitted, { namespace, name }, live);
+  checkSize(kind, wanted);
+
+  const changed = !live || !sameJson(contentOf(live), contentOf(wanted));
+  const born = { uid: randomUUID(), creationTimestamp: timestamp(Date.now()) };
+  const metadata = {
+    ...(live?.metadata ?? born),
+    ...wanted.metadata,
+    generation: (live?.metadata.generation ?? 0) + Number(changed),
+  };
+  const resource = withContent({ ...wanted, metadata }, contentOf(wanted));
+  // A step is checked against the chains that are stored, which would be the wrong ones.
+  if (ROLLED_OUT_KINDS.includes(kind.kind) && !changesChains)
+    await (live
+      ? lifecycleOf(kind).allowChange?.(call, resource, live)
+      : lifecycleOf(kind).admit?.(call, resource));
+
+  const same = !changed && sameJson(live.metadata.labels, wanted.metadata.labels);
+  const planned = {
+    kind: kind.kind,
+    name,
+    change: live ? 'configured' : 'created',
+    previewed: PREVIEWED.includes(kind.kind),
+  } as const;
+  return {
+    planned: same ? { ...planned, change: 'unchanged' } : planned,
+    draft: await fleet.store.resources.draft(kind, stored, resource, id),
+  };
+}
+
+async function createPlan(call: Call): Promise<ApiReply> {
+  const { fleet, caller, request } = call;
+  const { objects, adopt = false } = checked(planRequest, readBody(request));
+  const [id, group] = [randomUUID(), groupParameter(call)];
+  // Adopting reads objects that no source has given to the cluster.
+  if (adopt) caller.demand('Admin', group);
+  const changesChains = objects.some(({ object }) => object.kind === 'ServiceTemplateChain');
+  const drafted = [];
+  for (const each of objects) drafted.push(await draftOf(call, id, each, changesChains));
+  const plan: Plan = {
+    id,
+    group,
+    adopt,
+    author: caller.arn,
+    guarded: !caller.has('Admin', group),
+    objects: drafted.map(({ planned }) => planned),
+    drafts: drafted.map(({ draft }) => draft),
+  };
+  await fleet.store.plans.save(plan);
+  await hint(fleet, planningTask(plan));
+  return { status: 202, body: { id } };
+}
+
+/** What a plan shows depends on who asked for it, so nobody else sees it. */
+async function ownPlan(call: Call): Promise<Plan> {
+  const plan = await call.fleet.store.plans.get(checked(z.uuid(), call.params.id));
+  if (plan?.author === call.caller.arn && plan.group === groupParameter(call)) return plan;
+  throw new Refusal('NotFound', 'you have no such plan in this group; a plan lasts an hour');
+}
+
+async function readPlan(call: Call): Promise<ApiReply> {
+  const { id, group, objects, scope } = await ownPlan(call);
+  const answers = await call.fleet.store.plans.answers(id);
+  const pending = (scope?.spaces ?? []).filter((space) => !answers.has(space));
+  const outcomes = [...Map.groupBy(answers.keys(), (space) => answers.get(space) ?? '')].map(
+    ([digest, spaces]) => ({ id: digest, spaces }),
+  );
+  const body: PlanReport = {
+    id,
+    group,
+    objects,
+    sources: scope?.sources ?? [],
+    outcomes,
+    pending,
+    done: scope !== undefined && pending.length === 0,
+  };
+  return { body };
+}
+
+async function readOutcome(call: Call): Promise<ApiReply> {
+  const body = await call.fleet.store.plans.outcome(
+    (await ownPlan(call)).id,
+    checked(z.hex().length(16), call.params.outcome),
+  );
+  if (!body) throw new Refusal('NotFound', 'the plan has no such outcome');
+  return { body };
+}
+
+export const planRoutes: Route[] = [
+  { method: 'POST', path: '/plans', needs: inGroup('Editor'), handle: createPlan },
+  { method: 'GET', path: '/plans/{id}', needs: inGroup('Editor'), handle: readPlan },
+  {
+    method: 'GET',
+    path: '/plans/{id}/outcomes/{outcome}',
+    needs: inGroup('Editor'),
+    handle: readOutcome,
+  },
+];

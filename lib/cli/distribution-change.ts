@@ -1,0 +1,153 @@
+import { type Command, Option } from 'commander';
+import type { Client } from '../client/client.ts';
+import {
+  type Distribution,
+  type DistributionSpec,
+  distributionKind,
+} from '../resources/distribution.ts';
+import { apiVersionOf, type Manifest } from '../resources/manifest.ts';
+import { COMMIT_ANNOTATION } from '../resources/rollout/spec.ts';
+import type { SpaceSelector } from '../resources/selectors.ts';
+import { type Selection, selectorFrom, sourcesFrom } from './distribution-spec.ts';
+import { readManifests } from './manifests.ts';
+import { collect, type Terminal, UsageError } from './session.ts';
+
+// From files and options to a write of a distribution, for `apply`, `plan` and `adopt` alike.
+
+export interface ManifestOptions extends Selection {
+  environment?: string;
+  filename?: string[];
+  kustomize?: string[];
+  parallel?: boolean;
+  template?: boolean;
+  allowEmpty?: boolean;
+  commit?: string;
+}
+
+export interface Wish
+  extends Pick<ManifestOptions, 'environment' | 'parallel' | 'template' | 'commit'> {
+  name: string;
+  manifests: Manifest[];
+  selector: SpaceSelector | undefined;
+}
+
+/** With an `existing` distribution, `object` is a merge patch. */
+export interface Change {
+  object: Manifest;
+  existing: Distribution | undefined;
+}
+
+export function withManifestOptions(command: Command): Command {
+  return command
+    .option(
+      '-f, --filename <path...>',
+      'files or folders (read recursively), or - for standard input',
+    )
+    .option('-k, --kustomize <folder>', 'a Kustomize folder to build', collect)
+    .addOption(
+      new Option('-l, --selector <labels>', 'spaces by label; repeat it for "or"')
+        .argParser(collect)
+        .conflicts(['spaces', 'all']),
+    )
+    .addOption(
+      new Option('--spaces <names>', 'spaces by name, separated by commas')
+        .argParser(collect)
+        .conflicts('all'),
+    )
+    .option('--all', 'every space of the group')
+    .addOption(
+      new Option('--environment <name>', 'an Environment, in place of spaces').conflicts([
+        'selector',
+        'spaces',
+        'all',
+      ]),
+    )
+    .option('--parallel', 'apply in stages, concurrently within each')
+    .option('--no-parallel', 'go back to applying in the listed order')
+    .option('--template', 'render their keys and strings as Go templates, for each space')
+    .option('--no-template', 'go back to applying them as they are')
+    .option('--allow-empty', 'accept that there are no objects')
+    .option('--commit <id>', 'the commit that this comes from, for the history');
+}
+
+export async function manifestsFor(
+  options: ManifestOptions,
+  terminal: Terminal,
+): Promise<Manifest[]> {
+  const { filename: paths = [], kustomize: kustomizations = [] } = options;
+  if (paths.length + kustomizations.length === 0)
+    throw new UsageError('say what to apply, with -f or -k');
+  const manifests = await readManifests({ paths, kustomizations }, terminal);
+  if (manifests.length > 0 || options.allowEmpty) return manifests;
+  throw new Error(
+    `found no objects in ${[...paths, ...kustomizations].join(', ')}; to empty the distribution, add --allow-empty`,
+  );
+}
+
+export async function wishFor(
+  name: string,
+  options: ManifestOptions,
+  terminal: Terminal,
+): Promise<Wish> {
+  return {
+    ...options,
+    name,
+    selector: selectorFrom(options),
+    manifests: await manifestsFor(options, terminal),
+  };
+}
+
+export async function changeFor(
+  client: Client,
+  group: string,
+  { name, manifests, selector, environment, parallel, template, commit }: Wish,
+): Promise<Change> {
+  const existing = await client.get(distributionKind, group, name);
+  const before = existing?.spec as DistributionSpec | undefined;
+  const metadata = {
+    name,
+    namespace: group,
+    ...(commit && { annotations: { [COMMIT_ANNOTATION]: commit } }),
+  };
+  const head = {
+    apiVersion: apiVersionOf(distributionKind),
+    kind: distributionKind.kind,
+    metadata,
+  };
+  const spec = {
+    sources: sourcesFrom(manifests, before, template),
+    ...(parallel !== undefined && { applyOrder: parallel ? 'Parallel' : 'Listed' }),
+    ...(manifests.length === 0 && { allowEmpty: true }),
+  };
+  if (!existing) {
+    if (!selector && !environment)
+      throw new Error(
+        `${name} is new, so say where it goes: --selector, --spaces, --all or --environment`,
+      );
+    return {
+      existing,
+      object: { ...head, spec: { ...spec, controlPlaneSelector: selector, environment } },
+    };
+  }
+  if (existing.metadata.deletionTimestamp)
+    throw new Error(`${name} is being deleted; apply it again once it has gone`);
+
+  // In a merge patch, null removes. Permission to be empty lasts only while the distribution is.
+  const bySelector = selector && {
+    controlPlaneSelector: { labelSelectors: null, names: null, ...selector },
+    environment: null,
+  };
+  const target = environment ? { environment, controlPlaneSelector: null } : bySelector;
+  const allowEmpty = before?.allowEmpty && before.sources.length === 0 ? null : undefined;
+  return { existing, object: { ...head, spec: { allowEmpty, ...spec, ...target } } };
+}
+
+export function store(
+  client: Client,
+  group: string,
+  { object, existing }: Change,
+): Promise<Distribution> {
+  return existing
+    ? client.patch(distributionKind, group, object.metadata.name, object)
+    : client.create(distributionKind, object as Distribution & Manifest);
+}

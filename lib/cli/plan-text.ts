@@ -1,0 +1,97 @@
+import type { PlanResult } from '../client/rollouts.ts';
+import type { Effect } from '../resources/plan.ts';
+import { printable } from './output.ts';
+
+const SPACES_NAMED = 20;
+/** What GitHub takes in one comment, less some room. */
+const MARKDOWN_LENGTH = 60_000;
+
+const SIGNS: Record<Effect['action'], string> = {
+  create: '+',
+  install: '+',
+  change: '~',
+  upgrade: '~',
+  recreate: '~',
+  adopt: '~',
+  prune: '-',
+  uninstall: '-',
+  keep: '=',
+  refuse: '!',
+  conflict: '!',
+  wait: '?',
+};
+
+interface Section {
+  title: string;
+  lines: string[];
+}
+
+function spacesIn(names: string[]): string {
+  const more = names.length > SPACES_NAMED ? ` and ${names.length - SPACES_NAMED} more` : '';
+  return `${names.length} ${names.length === 1 ? 'space' : 'spaces'}: ${names.slice(0, SPACES_NAMED).join(', ')}${more}`;
+}
+
+/** A diff's sign stays in the first column, where a pull request colours it. */
+function linesOf(effects: Effect[], sources: number): string[] {
+  return [...Map.groupBy(effects, ({ source }) => source)].flatMap(([source, own]) => [
+    ...(sources > 1 ? [`# ${source}`] : []),
+    ...own.flatMap(({ action, object, message, diff = [] }) => [
+      `${SIGNS[action]} ${action} ${object}${message ? `: ${message}` : ''}`,
+      ...diff.map((line) => `${line[0]}    ${line.slice(1)}`),
+    ]),
+  ]);
+}
+
+function sectionsOf({ group, objects, sources, outcomes }: PlanResult): Section[] {
+  const summary = [
+    ...objects.map(
+      ({ kind, name, change, previewed }) =>
+        `${kind}/${name} ${change}${previewed || change === 'unchanged' ? '' : ' (what that does to clusters is not previewed)'}`,
+    ),
+    ...sources.flatMap(({ source, entering, leaving, notes }) =>
+      [
+        entering.length > 0 && `newly selects ${spacesIn(entering)}`,
+        leaving.length > 0 && `no longer selects ${spacesIn(leaving)}`,
+        ...notes,
+      ].flatMap((note) => (note ? `${source}: ${note}` : [])),
+    ),
+    ...(sources.length > 0 && outcomes.length === 0 ? ['No space is selected.'] : []),
+  ];
+  return [
+    { title: `Group ${group}`, lines: summary },
+    ...outcomes.map(({ spaces, effects, unknown }) => ({
+      title: spacesIn(spaces),
+      lines:
+        effects.length > 0
+          ? linesOf(effects, sources.length)
+          : [unknown ? `? not known: ${unknown}` : 'no changes'],
+    })),
+  ].map(({ title, lines }) => ({ title, lines: lines.map(printable) }));
+}
+
+export function planAsText(results: PlanResult[]): string {
+  return results
+    .flatMap(sectionsOf)
+    .map(({ title, lines }) => [title, ...lines.map((line) => `  ${line}`)].join('\n'))
+    .join('\n\n');
+}
+
+export function planAsMarkdown(results: PlanResult[]): string {
+  const blocks = ['### Spaceport plan'];
+  let room = MARKDOWN_LENGTH;
+  for (const { title, lines } of results.flatMap(sectionsOf)) {
+    const whole = lines.join('\n');
+    const text = whole.slice(0, Math.max(0, room)).toWellFormed();
+    // Longer than any run of backticks inside, so that nothing from a manifest can end the block.
+    const fence = '`'.repeat(
+      (text.match(/`+/g) ?? []).reduce((most, run) => Math.max(most, run.length + 1), 3),
+    );
+    blocks.push(`**${title}**\n\n${fence}diff\n${text}\n${fence}`);
+    room -= blocks.at(-1)?.length ?? 0;
+    if (text.length < whole.length)
+      return [...blocks, 'The rest is too long for a comment. `spaceport plan` shows it all.'].join(
+        '\n\n',
+      );
+  }
+  return blocks.join('\n\n');
+}

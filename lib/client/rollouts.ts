@@ -1,0 +1,76 @@
+import pLimit from 'p-limit';
+import type { Outcome, PlanReport, PlanRequest } from '../resources/plan.ts';
+import type { RolloutReport } from '../resources/rollout/report.ts';
+import type { Client } from './client.ts';
+import { poll } from './poll.ts';
+
+export interface SourceRef {
+  kind: string;
+  name: string;
+  group: string;
+}
+
+const pathOf = ({ kind, name }: SourceRef): string =>
+  `/rollouts/${kind.toLowerCase()}/${encodeURIComponent(name)}`;
+
+export function readRollout(client: Client, source: SourceRef): Promise<RolloutReport> {
+  return client.send(pathOf(source), { query: { group: source.group } });
+}
+
+export function controlRollout(
+  client: Client,
+  source: SourceRef,
+  action: 'pause' | 'resume' | 'retry' | 'undo' | 'approve',
+  body: object = {},
+): Promise<RolloutReport> {
+  return client.send(`${pathOf(source)}/${action}`, {
+    method: 'POST',
+    query: { group: source.group },
+    body,
+  });
+}
+
+export interface PlanResult extends Omit<PlanReport, 'id' | 'done' | 'outcomes' | 'pending'> {
+  /** Those that the most spaces share come first. */
+  outcomes: (Outcome & { spaces: string[] })[];
+}
+
+/** A space that has not answered in time counts as not reached. */
+export async function runPlan(
+  client: Client,
+  group: string,
+  request: PlanRequest,
+  timeoutMs: number,
+): Promise<PlanResult> {
+  const { id } = await client.post<{ id: string }>('/plans', { group }, request);
+  const read = <T>(path = ''): Promise<T> =>
+    client.send(`/plans/${id}${path}`, { query: { group } });
+  const finished = await poll(timeoutMs, () =>
+    read<PlanReport>().then((report) => (report.done ? report : undefined)),
+  );
+  const {
+    objects,
+    sources,
+    outcomes: found,
+    pending,
+    done,
+  } = finished ?? (await read<PlanReport>());
+  if (!done && pending.length === 0)
+    throw new Error(
+      `the plan has not started after ${timeoutMs / 1000}s; the log of Spaceport's resolve function may say why`,
+    );
+  const outcomes = await pLimit(8).map(found, async ({ id: outcome, spaces }) => ({
+    spaces,
+    ...(await read<Outcome>(`/outcomes/${outcome}`)),
+  }));
+  if (pending.length > 0)
+    outcomes.push({
+      spaces: pending,
+      effects: [],
+      unknown: `no answer within ${timeoutMs / 1000}s`,
+    });
+  outcomes.sort(
+    (a, b) => b.spaces.length - a.spaces.length || (String(a.spaces) < String(b.spaces) ? -1 : 1),
+  );
+  return { group, objects, sources, outcomes };
+}

@@ -1,0 +1,31 @@
+import type { EventBridgeClient, EventBridgeClientConfig } from '@aws-sdk/client-eventbridge';
+
+/** An EventBridge bus, for the user's own rules. */
+export class EventBus {
+  readonly #name: string;
+  readonly #config: EventBridgeClientConfig;
+  #client: EventBridgeClient | undefined;
+
+  constructor(name: string, config: EventBridgeClientConfig) {
+    this.#name = name;
+    this.#config = config;
+  }
+
+  async put(type: string, detail: object): Promise<void> {
+    // Loaded late, since most invocations have nothing to tell.
+    const sdk = await import('@aws-sdk/client-eventbridge');
+    this.#client ??= new sdk.EventBridgeClient(this.#config);
+    const entry = {
+      EventBusName: this.#name,
+      Source: 'spaceport',
+      DetailType: type,
+      Detail: JSON.stringify(detail),
+    };
+    const { Entries = [] } = await this.#client.send(
+      new sdk.PutEventsCommand({ Entries: [entry] }),
+    );
+    // An entry that failed is reported inside a successful reply.
+    if (Entries[0]?.ErrorCode)
+      throw new Error(`EventBridge refused the event: ${Entries[0].ErrorCode}`);
+  }
+}

@@ -1,0 +1,126 @@
+import { principalOf } from '../../resources/principal.ts';
+import { Refusal } from '../../resources/refusal.ts';
+import {
+  barOn,
+  DELETION,
+  goodOf,
+  type HistoryEntry,
+  type Ledger,
+  latestOf,
+  pardoned,
+  type RolloutState,
+  returnedTo,
+  targetOf,
+  undoingOf,
+} from '../../resources/rollout/ledger.ts';
+import type { StoredSource } from '../sources.ts';
+
+// What `spaceport rollout` does to a source's state. Each returns the new state, or refuses.
+
+export function pause(ledger: Ledger): RolloutState {
+  return { ...ledger.rollout, paused: ledger.rollout.paused ?? targetOf(ledger).revision };
+}
+
+export function resume({ history, rollout }: Ledger, now: number): RolloutState {
+  const { course, undone = [] } = rollout;
+  // Of the edits that were made during the pause, only the last goes out.
+  const passed = history.slice(0, -1).filter((entry) => barOn(rollout, entry) === 'Paused');
+  return {
+    ...rollout,
+    paused: undefined,
+    undone: [
+      ...undone,
+      ...passed.map(({ revision }) => ({ revision, cause: 'it was replaced during a pause' })),
+    ],
+    course:
+      course && (course.halted || rollout.paused)
+        ? { ...course, halted: undefined, resumedAt: now }
+        : course,
+  };
+}
+
+/** Lets the latest revision go out again, although it was undone. */
+export function retry(ledger: Ledger): RolloutState {
+  return pardoned(ledger.rollout, latestOf(ledger));
+}
+
+function refuseUndone({ rollout }: Ledger, entry: HistoryEntry): void {
+  const undoing = undoingOf(rollout, entry);
+  if (undoing)
+    throw new Refusal(
+      'Conflict',
+      `revision ${entry.revision} was undone (${undoing.cause}); to use it anyway, add --retry-undone`,
+    );
+}
+
+export function undo(
+  ledger: Ledger,
+  by: string,
+  { toRevision, retryUndone }: { toRevision?: number; retryUndone?: boolean },
+): RolloutState {
+  const [target, latest] = [targetOf(ledger), latestOf(ledger)];
+  const waiting = target !== latest && !undoingOf(ledger.rollout, latest);
+  const to = toRevision
+    ? ledger.history.find(({ revision }) => revision === toRevision)
+    : goodOf(ledger, waiting ? undefined : target.revision);
+  if (!to)
+    throw new Refusal(
+      'Conflict',
+      toRevision
+        ? `revision ${toRevision} is not in the history`
+        : 'there is no earlier revision that came through; name one with --to-revision',
+    );
+  if (to === latest && to === target)
+    throw new Refusal('Conflict', `revision ${to.revision} is the one that is going out`);
+  if (!retryUndone) refuseUndone(ledger, to);
+  if (to.brake && barOn({ approvals: ledger.rollout.approvals }, to))
+    throw new Refusal(
+      'Conflict',
+      `revision ${to.revision} was never approved, and ${to.brake}; apply it instead`,
+    );
+  return returnedTo(ledger, to, { cause: `by ${by}` });
+}
+
+/** Whoever assumes a role picks their session's name, except under Identity Center, where it tells people apart. */
+function personOf(arn: string): string | undefined {
+  return arn.includes('/AWSReservedSSO_') ? arn : principalOf(arn);
+}
+
+/** `revision` and `gate` are what the approver was shown, so that nothing else gets approved in its place. */
+export function approve(
+  origin: StoredSource,
+  by: string,
+  asked: { revision?: number; gate?: string },
+): RolloutState {
+  const { rollout, history, resource } = origin;
+  const braked = barOn(rollout, latestOf(origin)) === 'Brake';
+  const { revision } = braked ? latestOf(origin) : targetOf(origin);
+  const waiting =
+    resource.status?.rollout?.revision === revision ? resource.status.rollout.gate : undefined;
+  const gate = asked.gate ?? (braked ? DELETION : waiting);
+  if (!gate) throw new Refusal('Conflict', 'nothing is waiting for approval');
+  if ((asked.revision ?? revision) !== revision)
+    throw new Refusal(
+      'Conflict',
+      `it is revision ${revision} that is going out, not ${asked.revision}`,
+    );
+  const wave = resource.spec.rollout?.waves?.find(({ name }) => name === gate);
+  if (gate !== DELETION && !wave?.approval && !wave?.approvalByOther)
+    throw new Refusal('Conflict', `there is no wave "${gate}" that needs approval`);
+
+  const unreleased = history.filter(
+    (entry) => entry.revision > (goodOf(origin)?.revision ?? 0) && !undoingOf(rollout, entry),
+  );
+  const own =
+    wave?.approvalByOther &&
+    unreleased.find(({ author }) => author && personOf(author) === personOf(by));
+  if (own)
+    throw new Refusal(
+      'Forbidden',
+      `wave ${gate} needs the approval of someone other than ${own.author}, who wrote revision ${own.revision}`,
+    );
+  const others = (rollout.approvals ?? []).filter(
+    (given) => given.revision !== revision || given.gate !== gate,
+  );
+  return { ...rollout, approvals: [...others, { revision, gate, by }] };
+}

@@ -1,0 +1,38 @@
+import { AWAITING_APPROVAL, AWAITING_DEPENDENCY } from '../../reconcile/state.ts';
+import { readyOf } from '../../resources/meta.ts';
+import type { Deployment } from '../deployment.ts';
+import type { Member } from './advance.ts';
+import { AWAITING_WAVE, permitIn } from './standing.ts';
+
+type State = Pick<Member, 'state' | 'message' | 'healthySince' | 'checkedFor'>;
+
+/** Only what is known of this very revision counts. */
+export function stateOf({ source, space, progress: recorded }: Deployment): State {
+  const progress = source.behind ? undefined : recorded;
+  const hold = source.hold?.reason === AWAITING_WAVE.reason ? undefined : source.hold;
+  const { state, reason, message = '', health, checkedFor } = progress ?? {};
+  if (hold && state !== 'Succeeded') return { state: 'Held', message: hold.message };
+  if (reason === AWAITING_DEPENDENCY || reason === AWAITING_APPROVAL)
+    return { state: 'Held', message };
+  if (state === 'Rejected') return { state: 'Unhealthy', message };
+  if (health?.state === 'Unhealthy') return { state: 'Unhealthy', message: health.message ?? '' };
+  if (space.status.phase !== 'Active') {
+    // One that went quiet once it had the revision may have done so because of it.
+    const quiet = `the space is ${space.status.phase}: ${readyOf(space.status)?.message}`;
+    return { state: progress?.triedAll ? 'Pending' : 'Unreachable', message: quiet };
+  }
+  if (state === 'Failed' || state === 'Retrying') return { state: 'Unreachable', message };
+  if (state !== 'Succeeded')
+    return {
+      state: 'Pending',
+      message: message || (source.behind ? AWAITING_WAVE.message : 'it is being applied'),
+    };
+  if (health?.state === 'Progressing') return { state: 'Pending', message: health.message ?? '' };
+  return { state: 'Healthy', message: '', healthySince: health?.since, checkedFor };
+}
+
+export function memberOf(deployment: Deployment): Member {
+  const { origin, space, permit } = deployment;
+  const { name, labels } = space.metadata;
+  return { name, labels, permit: permitIn(origin, permit), ...stateOf(deployment) };
+}

@@ -1,0 +1,49 @@
+import { healthyOf, timestamp } from '../../resources/meta.ts';
+import {
+  barOn,
+  goodOf,
+  type HistoryEntry,
+  targetOf,
+  undoingOf,
+} from '../../resources/rollout/ledger.ts';
+import type { RevisionReport, RolloutReport } from '../../resources/rollout/report.ts';
+import { currentStatus } from '../../resources/source-status.ts';
+import { type StoredSource, subjectOf } from '../sources.ts';
+
+function fateOf(origin: StoredSource, entry: HistoryEntry): Pick<RevisionReport, 'state' | 'note'> {
+  const { rollout } = origin;
+  const [bar, target] = [barOn(rollout, entry), targetOf(origin)];
+  if (bar === 'Undone') return { state: 'Undone', note: undoingOf(rollout, entry)?.cause };
+  if (bar && entry.revision > target.revision)
+    return { state: 'Held', note: bar === 'Paused' ? 'the rollout is paused' : entry.brake };
+  const approvals = (rollout.approvals ?? []).filter(({ revision }) => revision === entry.revision);
+  const note = approvals.map(({ gate, by }) => `${gate} approved by ${by}`).join('; ') || undefined;
+  if (entry === goodOf(origin)) return { state: 'Current', note };
+  return { state: entry === target ? 'RollingOut' : 'Superseded', note };
+}
+
+export function reportOn(origin: StoredSource): RolloutReport {
+  const { resource, history } = origin;
+  const { kind, metadata } = subjectOf(resource);
+  const status = currentStatus(resource);
+  const health = healthyOf(status);
+  return {
+    kind,
+    name: metadata.name,
+    group: resource.metadata.namespace ?? '',
+    ...(status.rollout ?? {
+      phase: 'Progressing',
+      revision: targetOf(origin).revision,
+      message: 'Queued',
+    }),
+    healthy: health?.status === 'True',
+    health: health?.message ?? '',
+    history: history.map((entry) => ({
+      revision: entry.revision,
+      time: timestamp(entry.at),
+      author: entry.author,
+      commit: entry.commit,
+      ...fateOf(origin, entry),
+    })),
+  };
+}

@@ -1,0 +1,49 @@
+import type { Labels } from '../../resources/meta.ts';
+import { LAST_WAVE, type Wave } from '../../resources/rollout/spec.ts';
+import { matches } from '../../resources/selectors.ts';
+
+export interface Candidate {
+  name: string;
+  labels: Labels | undefined;
+  /** It can be reached, and nothing holds it. */
+  available: boolean;
+  /** The wave that has reached it already. */
+  placedIn: string | undefined;
+}
+
+export interface Stage<T> {
+  wave: Wave;
+  members: T[];
+}
+
+/**
+ * Puts each space in one wave. A space that a wave has reached stays in it. A wave that takes a
+ * number of spaces prefers those that are available, then those that no later wave selects, and
+ * takes no more once it has `passed`.
+ */
+export function assignWaves<T extends Candidate>(
+  waves: Wave[],
+  candidates: T[],
+  passed: string[],
+): Stage<T>[] {
+  const all = [...waves, { name: LAST_WAVE }] as Wave[];
+  const free = new Set(
+    candidates.filter(({ placedIn }) => !all.some(({ name }) => name === placedIn)),
+  );
+  return all.map((wave, index) => {
+    const { name, selector = {}, count, percent } = wave;
+    const placed = candidates.filter(({ placedIn }) => placedIn === name);
+    const size = count ?? (percent && Math.ceil((candidates.length * percent) / 100));
+    const claimedLater = ({ labels }: T): boolean =>
+      all.slice(index + 1).some((later) => later.selector && matches(later.selector, labels));
+    const rank = (candidate: T): number =>
+      (candidate.available ? 0 : 2) + (size && claimedLater(candidate) ? 1 : 0);
+    const room = size && (passed.includes(name) ? 0 : Math.max(0, size - placed.length));
+    const taken = [...free]
+      .filter(({ labels }) => matches(selector, labels))
+      .sort((a, b) => rank(a) - rank(b) || (a.name < b.name ? -1 : 1))
+      .slice(0, room);
+    for (const candidate of taken) free.delete(candidate);
+    return { wave, members: [...placed, ...taken] };
+  });
+}

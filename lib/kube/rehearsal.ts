@@ -1,0 +1,170 @@
+import type { IncomingMessage } from 'node:http';
+import { type FieldSet, union, withoutFields } from '../resources/field-set.ts';
+import { sameJson, valueAt, without } from '../resources/json.ts';
+import { kindKey, type Manifest, type ObjectRef, refOf } from '../resources/manifest.ts';
+import type { ManagedFieldsEntry, ObjectMeta } from '../resources/meta.ts';
+import { type Address, Cluster } from './cluster.ts';
+import type { Call } from './connection.ts';
+import type { ApiResource } from './discovery.ts';
+import { ApiError } from './errors.ts';
+import { CRD, NAMESPACE } from './stages.ts';
+
+/** A write that was not made. */
+export interface Deed {
+  action: 'create' | 'change' | 'recreate' | 'adopt' | 'prune';
+  ref: ObjectRef;
+  before?: Manifest;
+  /** Absent where the server could not say. */
+  after?: Manifest;
+}
+
+const keyOf = ({ resource, namespace = '', name }: Address): string =>
+  [resource.group, resource.plural, namespace, name].join('/');
+const fieldsOf = (entries: ManagedFieldsEntry[]): FieldSet =>
+  entries.map(({ fieldsV1 = {} }) => fieldsV1).reduce(union, {});
+const isSame = (a: ManagedFieldsEntry, b: ManagedFieldsEntry): boolean =>
+  a.manager === b.manager && a.operation === b.operation && a.subresource === b.subresource;
+
+/**
+ * A cluster on which every write is the server's dry run, and is noted. The code that applies and
+ * prunes runs on it unchanged, which is why a plan says what a rollout does.
+ */
+export class Rehearsal extends Cluster {
+  readonly #deeds = new Map<string, Deed>();
+  readonly #deleted = new Set<string>();
+  readonly #patched = new Map<string, Partial<ObjectMeta>>();
+  /** What would be there by now, and so excuses the server's refusals. */
+  readonly #namespaces = new Set<string | undefined>();
+  readonly #kinds = new Set<string>();
+  #hasCreated = false;
+
+  /** Those since it was last asked. */
+  takeDeeds(): Deed[] {
+    const deeds = [...this.#deeds.values()];
+    this.#deeds.clear();
+    return deeds;
+  }
+
+  override async read(address: Address): Promise<Manifest | undefined> {
+    return this.#deleted.has(keyOf(address)) ? undefined : super.read(address);
+  }
+
+  override async readMetadata(address: Address): Promise<ObjectMeta | undefined> {
+    return this.#deleted.has(keyOf(address)) ? undefined : super.readMetadata(address);
+  }
+
+  override async *listMetadata(
+    resource: ApiResource,
+    namespace?: string,
+    labelSelector?: string,
+  ): AsyncGenerator<ObjectMeta> {
+    for await (const live of super.listMetadata(resource, namespace, labelSelector))
+      if (!this.#deleted.has(keyOf({ resource, namespace: live.namespace, name: live.name })))
+        yield live;
+  }
+
+  override async apply(address: Address, body: Manifest, manager: string): Promise<ObjectMeta> {
+    const [key, ref] = [keyOf(address), { ...refOf(body), namespace: address.namespace ?? '' }];
+    const before = await this.read(address);
+    const after = this.#deleted.delete(key)
+      ? undefined
+      : await this.#try(address, ref, body, before, manager);
+    const made = this.#deeds.get(key)?.action === 'prune' ? 'recreate' : 'create';
+    const changed = this.#patched.get(key)?.labels ? 'adopt' : 'change';
+    this.#deeds.set(key, { action: before ? changed : made, ref, before, after });
+    this.#hasCreated ||= !before;
+    if (kindKey(ref) === NAMESPACE && !before) this.#namespaces.add(ref.name);
+    if (kindKey(ref) === CRD && !sameJson(before?.spec, after?.spec)) this.#define(body);
+    return (after ?? before ?? body).metadata;
+  }
+
+  override async patch(address: Address, body: object): Promise<ObjectMeta> {
+    const [live, patch] = [
+      await this.readMetadata(address),
+      valueAt(body, 'metadata') as Partial<ObjectMeta>,
+    ];
+    if (!live) throw new ApiError(409, 'it has just been deleted');
+    this.#patched.set(keyOf(address), { ...this.#patched.get(keyOf(address)), ...patch });
+    const [labels, annotations] = [
+      { ...live.labels, ...patch.labels },
+      { ...live.annotations, ...patch.annotations },
+    ];
+    return {
+      ...live,
+      labels,
+      annotations,
+      managedFields: patch.managedFields ?? live.managedFields,
+    };
+  }
+
+  override async delete(address: Address): Promise<undefined> {
+    const before = await this.read(address);
+    if (before) this.#deeds.set(keyOf(address), { action: 'prune', ref: refOf(before) });
+    this.#deleted.add(keyOf(address));
+    return undefined;
+  }
+
+  override async relay(path: string, call: Call): Promise<IncomingMessage | number> {
+    return call.method === 'GET' || /[?&]dryRun=All\b/.test(path) ? super.relay(path, call) : 403;
+  }
+
+  async #try(
+    address: Address,
+    ref: ObjectRef,
+    body: Manifest,
+    before: Manifest | undefined,
+    manager: string,
+  ): Promise<Manifest | undefined> {
+    try {
+      const after = await this.dryRun(address, body, manager);
+      const { managedFields } = this.#patched.get(keyOf(address)) ?? {};
+      return before && managedFields
+        ? await this.#asHeir(address, before, after, managedFields)
+        : after;
+    } catch (error) {
+      if (!(error instanceof ApiError) || error.code === 409) throw error;
+      const lacksSomething =
+        this.#hasCreated && error.code === 403 && /" not found$|was found$/.test(error.message);
+      if (
+        this.#kinds.has(kindKey(ref)) ||
+        (error.code === 404 && this.#namespaces.has(address.namespace)) ||
+        lacksSomething
+      )
+        return undefined;
+      throw error;
+    }
+  }
+
+  /** Having inherited another manager's fields, an apply removes those that its manifest lacks. The server puts defaults back. */
+  #asHeir(
+    address: Address,
+    before: Manifest,
+    after: Manifest,
+    patched: ManagedFieldsEntry[],
+  ): Promise<Manifest> {
+    const former = (before.metadata.managedFields ?? []).filter(
+      (entry) => !patched.some((kept) => isSame(entry, kept)),
+    );
+    const staying = (after.metadata.managedFields ?? []).filter(
+      (entry) => !former.some((gone) => isSame(entry, gone)),
+    );
+    const left = withoutFields(after, fieldsOf(former), fieldsOf(staying)) as Manifest;
+    return this.dryReplace(address, { ...left, metadata: without(left.metadata, 'managedFields') });
+  }
+
+  #define({ spec }: Manifest): void {
+    const [group = '', kind = '', plural = ''] = [
+      ['group'],
+      ['names', 'kind'],
+      ['names', 'plural'],
+    ].map((path) => String(valueAt(spec, ...path)));
+    this.#kinds.add(kindKey({ group, kind }));
+    for (const { name: version } of (valueAt(spec, 'versions') ?? []) as { name: string }[])
+      this.discovery.assume(kind, {
+        group,
+        version,
+        plural,
+        namespaced: valueAt(spec, 'scope') === 'Namespaced',
+      });
+  }
+}

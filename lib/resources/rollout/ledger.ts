@@ -1,0 +1,222 @@
+import type { Terms } from '../bundle.ts';
+
+// Which of a source's revisions are in force. Edits write the history. The planner and
+// `spaceport rollout` write the state. Neither touches the spec, so a tool that applies the same
+// files again and again does not fight a rollback.
+
+/** One thing that a source has asked for. An edit to its settings alone makes no new entry. */
+export interface HistoryEntry {
+  /** The generation that first asked for it. */
+  revision: number;
+  /** The last one that did, and where that is stored. */
+  generation: number;
+  key: string;
+  /** Salted digests of what it puts on spaces, and of which spaces. */
+  digest: string;
+  reach: string;
+  at: number;
+  author?: string;
+  commit?: string;
+  /** It goes out by waves. */
+  gated?: true;
+  /** Why the brake on mass deletion holds it. */
+  brake?: string;
+  /** Once it is no longer the latest, whose terms are the source's own. */
+  terms?: Pick<Terms, 'controlPlaneSelector' | 'environment' | 'services'> & {
+    templated?: boolean;
+  };
+}
+
+export interface Undone {
+  revision: number;
+  /** What a later revision is recognized by as the same. Without it, this one was only passed over. */
+  mark?: string;
+  cause: string;
+  automatic?: true;
+}
+
+/** The brake's. Any other gate is the name of a wave, which has no capital. */
+export const DELETION = 'Deletion';
+
+export interface Approval {
+  revision: number;
+  gate: string;
+  by: string;
+}
+
+/** One revision's way through the waves. */
+export interface Course {
+  revision: number;
+  /** Permits name it, so that those of an earlier try count for nothing. */
+  startedAt: number;
+  /** The names of the waves that have opened, in order. */
+  opened: string[];
+  healthySince?: number;
+  /** Spaces are asked to look at their health again, and to answer with this. */
+  check?: number;
+  halted?: string;
+  /** Time before this counts against no space. */
+  resumedAt?: number;
+}
+
+export interface RolloutState {
+  /** The revisions that came through all their waves. */
+  completed?: number[];
+  undone?: Undone[];
+  approvals?: Approval[];
+  /** The revision that was going out when it was paused. */
+  paused?: number;
+  course?: Course;
+}
+
+export interface Ledger {
+  /** Oldest first. */
+  history: HistoryEntry[];
+  rollout: RolloutState;
+}
+
+/** Lets one space take the revision of a course. */
+export interface Permit {
+  course: number;
+  wave: string;
+  /** Since when it has not been healthy. */
+  troubledSince?: number;
+  /** It has been healthy, or has failed, and so counts no longer as concurrent. */
+  settled?: true;
+}
+
+export function isApproved(
+  { approvals = [] }: RolloutState,
+  revision: number,
+  gate: string,
+): boolean {
+  return approvals.some((given) => given.revision === revision && given.gate === gate);
+}
+
+const marksOf = ({ digest, reach }: HistoryEntry): string[] => [digest, `${digest} ${reach}`];
+
+function covers({ revision, mark = '' }: Undone, entry: HistoryEntry): boolean {
+  return (
+    revision === entry.revision || (revision < entry.revision && marksOf(entry).includes(mark))
+  );
+}
+
+export function undoingOf({ undone = [] }: RolloutState, entry: HistoryEntry): Undone | undefined {
+  return undone.findLast((record) => covers(record, entry));
+}
+
+/** Why no space may take a revision up, if none may. */
+export function barOn(
+  state: RolloutState,
+  entry: HistoryEntry,
+): 'Undone' | 'Brake' | 'Paused' | undefined {
+  if (undoingOf(state, entry)) return 'Undone';
+  if (entry.brake && !isApproved(state, entry.revision, DELETION)) return 'Brake';
+  return entry.revision > (state.paused ?? entry.revision) ? 'Paused' : undefined;
+}
+
+export function latestOf({ history }: Ledger): HistoryEntry {
+  const latest = history.at(-1);
+  if (!latest) throw new Error('the source has no history');
+  return latest;
+}
+
+/** The revision that every space is to have in the end. */
+export function targetOf(ledger: Ledger): HistoryEntry {
+  return ledger.history.findLast((entry) => !barOn(ledger.rollout, entry)) ?? latestOf(ledger);
+}
+
+/** The newest revision that any space may have without waiting for its wave. */
+export function goodOf(
+  { history, rollout }: Ledger,
+  before = Number.POSITIVE_INFINITY,
+): HistoryEntry | undefined {
+  return history.findLast(
+    (entry) =>
+      entry.revision < before &&
+      !barOn(rollout, entry) &&
+      (!entry.gated || rollout.completed?.includes(entry.revision)),
+  );
+}
+
+export function entryAt(
+  { history }: Ledger,
+  generation: number | undefined,
+): HistoryEntry | undefined {
+  return history.find(
+    (entry) => entry.revision <= (generation ?? 0) && (generation ?? 0) <= entry.generation,
+  );
+}
+
+/** The state in which a revision that was undone may go out again, from its first wave. */
+export function pardoned(state: RolloutState, entry: HistoryEntry): RolloutState {
+  return {
+    ...state,
+    undone: state.undone
+      ?.filter(({ revision }) => revision !== entry.revision)
+      .map((record) => (covers(record, entry) ? { ...record, mark: undefined } : record)),
+  };
+}
+
+/** The state in which every space goes back to `to`, at once. */
+export function returnedTo(
+  ledger: Ledger,
+  to: HistoryEntry,
+  why: Pick<Undone, 'cause' | 'automatic'>,
+): RolloutState {
+  const [bad, state] = [targetOf(ledger), pardoned(ledger.rollout, to)];
+  // A failure does not undo an edit that has been waiting behind it, which may be the cure.
+  const last = why.automatic ? bad.revision : Number.POSITIVE_INFINITY;
+  const passed = ledger.history.filter(
+    (entry) => entry.revision > to.revision && entry.revision <= last && !undoingOf(state, entry),
+  );
+  const mark = marksOf(bad).find((candidate) => !marksOf(to).includes(candidate));
+  const kept = ({ revision }: { revision: number }): boolean =>
+    !passed.some((entry) => entry.revision === revision);
+  return {
+    paused: state.paused && Math.max(state.paused, to.revision),
+    approvals: state.approvals?.filter(kept),
+    completed: [...new Set([...(state.completed ?? []), to.revision])].filter((revision) =>
+      kept({ revision }),
+    ),
+    undone: [
+      ...(state.undone ?? []),
+      ...passed.map((entry) => ({
+        revision: entry.revision,
+        mark: entry === bad ? mark : undefined,
+        ...why,
+      })),
+    ],
+  };
+}
+
+const REMEMBERED_MARKS = 50;
+const HISTORY_BYTES = 100_000;
+
+/** Keeps the latest `length` revisions, and beyond those, what is in force or on a space. */
+export function trimmed(ledger: Ledger, length: number, onSpaces: ReadonlySet<number>): Ledger {
+  const needed = (entry: HistoryEntry): boolean =>
+    [latestOf(ledger), targetOf(ledger), goodOf(ledger)].includes(entry) ||
+    onSpaces.has(entry.revision);
+  let history = ledger.history.filter(
+    (entry, index, all) => index >= all.length - length || needed(entry),
+  );
+  // A selector can list thousands of names, and the whole history is in one item.
+  for (const spare of history.filter((entry) => !needed(entry))) {
+    if (JSON.stringify(history).length > HISTORY_BYTES)
+      history = history.filter((entry) => entry !== spare);
+  }
+  const known = (revision: number): boolean => history.some((entry) => entry.revision === revision);
+  const { completed, undone, approvals } = ledger.rollout;
+  return {
+    history,
+    rollout: {
+      ...ledger.rollout,
+      completed: completed?.filter(known),
+      approvals: approvals?.filter(({ revision }) => known(revision)),
+      undone: undone
+        ?.filter(({ revision, mark }) => mark || known(revision))
+        .slice(-REMEMBERED_MARKS),
+    },
+  };
+}

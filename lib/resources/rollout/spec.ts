@@ -1,0 +1,149 @@
+import * as z from 'zod';
+import { duration } from '../duration.ts';
+import { dottedName, plainName } from '../meta.ts';
+import { labelSelector } from '../selectors.ts';
+import { healthChecks } from './health-checks.ts';
+
+// The fields that distributions and lists of services have in common.
+
+export const COMMIT_ANNOTATION = 'spaceport.dev/commit';
+
+/** The wave of the spaces that no other takes. */
+export const LAST_WAVE = 'rest';
+
+export const ROLLED_OUT_KINDS = [
+  'ResourceDistribution',
+  'ClusterDeployment',
+  'MultiClusterService',
+];
+
+const wave = z
+  .strictObject({
+    name: plainName
+      .refine((name) => name !== LAST_WAVE, `"${LAST_WAVE}" is the wave of the unlisted spaces`)
+      .describe('For status and approval.'),
+    selector: labelSelector
+      .optional()
+      .describe('The spaces with these labels that no earlier wave has.'),
+    count: z.int().min(1).optional().describe('At most this many spaces.'),
+    percent: z
+      .int()
+      .min(1)
+      .max(100)
+      .optional()
+      .describe("At most this share of the source's spaces, rounded up."),
+    soak: duration
+      .optional()
+      .describe('How long it has to stay healthy before the next wave opens.'),
+    approval: z.boolean().optional().describe('It opens only after `spaceport rollout approve`.'),
+    approvalByOther: z
+      .boolean()
+      .optional()
+      .describe('The same, from someone who did not write the change.'),
+  })
+  .refine(
+    ({ selector, count, percent }) => selector || count || percent,
+    'give a selector, a count or a percent',
+  )
+  .refine(({ count, percent }) => !(count && percent), 'give a count or a percent, not both');
+export type Wave = z.infer<typeof wave>;
+
+const rollout = z.strictObject({
+  waves: z
+    .array(wave)
+    .max(20)
+    .refine(
+      (waves) => new Set(waves.map(({ name }) => name)).size === waves.length,
+      'two waves have the same name',
+    )
+    .optional()
+    .describe('The steps, in order. Spaces that are in none go last.'),
+  maxConcurrent: z
+    .int()
+    .min(1)
+    .optional()
+    .describe('How many spaces may be taking a revision up at once. Without it, a whole wave.'),
+  maxFailures: z
+    .int()
+    .min(0)
+    .optional()
+    .describe('How many spaces may fail before the rollout does. Default: `0`.'),
+  timeout: duration.optional().describe('How long a space has to become healthy. Default: `10m`.'),
+  onFailure: z
+    .enum(['Halt', 'Rollback'])
+    .optional()
+    .describe(
+      '`Halt`, the default, stops where it is. `Rollback` returns to the last good revision.',
+    ),
+});
+export type RolloutSpec = z.infer<typeof rollout>;
+
+const dependency = z.string().refine(
+  (text) => {
+    const [name, kind = 'ResourceDistribution', more] = text.split('/').reverse();
+    return (
+      more === undefined && ROLLED_OUT_KINDS.includes(kind) && dottedName.safeParse(name).success
+    );
+  },
+  `must be a name, or Kind/name with one of ${ROLLED_OUT_KINDS.join(', ')}`,
+);
+
+export const suspend = z
+  .boolean()
+  .optional()
+  .describe('Write nothing to any cluster. Drift is still reported.');
+
+const shared = z.object({
+  rollout: rollout
+    .optional()
+    .describe('Roll changes out step by step, and stop at a failure. Without it, all at once.'),
+  healthChecks: healthChecks
+    .optional()
+    .describe('What healthy means for a kind, in place of the usual rules.'),
+  dependsOn: z
+    .array(dependency)
+    .max(20)
+    .optional()
+    .describe(
+      'Sources that have to be healthy on a space first, and leave it last: `Kind/name`, or a name of the same kind.',
+    ),
+  suspend,
+});
+export type RolloutFields = z.infer<typeof shared>;
+export const rolloutFields = shared.shape;
+
+const asInDistribution = <T extends z.ZodType>(schema: T): T =>
+  schema.meta({
+    description: 'As in a ResourceDistribution.',
+    'x-spaceport-same-as': 'ResourceDistribution',
+  });
+
+export const borrowedRolloutFields = {
+  ...rolloutFields,
+  rollout: asInDistribution(rolloutFields.rollout),
+  healthChecks: asInDistribution(rolloutFields.healthChecks),
+};
+
+/** Each as `Kind/name`. */
+export function dependenciesIn(kind: string, { dependsOn }: RolloutFields): string[] | undefined {
+  return dependsOn?.map((text) => (text.includes('/') ? text : `${kind}/${text}`));
+}
+
+/** A path from `start` back to itself, if there is one. */
+export function cycleThrough(
+  start: string,
+  edges: ReadonlyMap<string, string[] | undefined>,
+): string[] | undefined {
+  const seen = new Set<string>();
+  const walk = (path: string[], from: string): string[] | undefined => {
+    for (const next of edges.get(from) ?? []) {
+      if (next === start) return [...path, next];
+      if (seen.has(next)) continue;
+      seen.add(next);
+      const found = walk([...path, next], next);
+      if (found) return found;
+    }
+    return undefined;
+  };
+  return walk([start], start);
+}

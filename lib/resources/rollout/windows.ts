@@ -1,0 +1,50 @@
+import { Cron } from 'croner';
+import * as z from 'zod';
+import { duration, durationMs } from '../duration.ts';
+
+function nextStart(schedule: string, timezone: string, after: number): number | undefined {
+  return new Cron(schedule, { timezone, mode: '5-part' }).nextRun(new Date(after))?.getTime();
+}
+
+function recurs(schedule: string, timeZone: string): boolean {
+  try {
+    // With a colon, the library takes it for one date.
+    return !schedule.includes(':') && nextStart(schedule, timeZone, Date.now()) !== undefined;
+  } catch {
+    return false;
+  }
+}
+
+const window = z.strictObject({
+  schedule: z
+    .string()
+    .max(100)
+    .refine(
+      (text) => recurs(text, 'UTC'),
+      'must be five cron fields that name a real day, as in "0 22 * * SAT"',
+    )
+    .describe('When it opens, as cron.'),
+  duration: duration
+    .refine((text) => durationMs(text) > 0, 'must be more than 0')
+    .describe('How long it stays open.'),
+  timeZone: z
+    .string()
+    .max(60)
+    .refine((name) => recurs('0 0 * * *', name), 'must be a time zone, as in Europe/Berlin')
+    .optional()
+    .describe('An IANA name. Without it, UTC.'),
+});
+export type MaintenanceWindow = z.infer<typeof window>;
+
+export const maintenanceWindows = z.array(window).max(10);
+
+/** When the next window opens, or nothing while one is open. */
+export function closedUntil(windows: MaintenanceWindow[], now: number): number | undefined {
+  const starts = windows.flatMap(
+    ({ schedule, duration: length, timeZone = 'UTC' }) =>
+      nextStart(schedule, timeZone, now - durationMs(length)) ?? [],
+  );
+  return starts.length > 0 && starts.every((start) => start > now)
+    ? Math.min(...starts)
+    : undefined;
+}

@@ -1,0 +1,119 @@
+import { hash } from 'node:crypto';
+import type { SourceResource } from '../resources/bundle.ts';
+import { canonicalJson } from '../resources/json.ts';
+import type { Resource } from '../resources/meta.ts';
+import type { Outcome, PlannedObject, PlannedSource } from '../resources/plan.ts';
+import { folders } from './bucket.ts';
+import { type DueMark, dueMark, NOT_DUE, type Task } from './due.ts';
+import type { Stored } from './resources.ts';
+import type { Revisions } from './revisions.ts';
+import type { Key, Table } from './table.ts';
+
+const LIFETIME_SECONDS = 3600;
+
+export interface Plan {
+  id: string;
+  group: string;
+  author: string;
+  /** Its author may not read secrets. */
+  guarded: boolean;
+  adopt: boolean;
+  objects: PlannedObject[];
+  /** Those objects, as they would be stored. */
+  drafts: Stored<Resource>[];
+  /** Once what they refer to has been worked out. */
+  scope?: {
+    proposed: Stored<SourceResource>[];
+    sources: PlannedSource[];
+    spaces: string[];
+  };
+}
+
+interface Item extends Key, DueMark {
+  value: string;
+  expiresAt: number;
+}
+
+export function planningTask({ group, id }: Pick<Plan, 'group' | 'id'>): Task {
+  return { queue: 'resolve', key: `${group}#${id}` };
+}
+
+/** Previews of changes. They last an hour, and all that is large or secret in them is sealed. */
+export class Plans {
+  readonly #table: Table;
+  readonly #revisions: Revisions;
+
+  constructor(table: Table, revisions: Revisions) {
+    this.#table = table;
+    this.#revisions = revisions;
+  }
+
+  /** It is due until it is `settled`. */
+  async save(plan: Plan): Promise<void> {
+    const key = await this.#revisions.put(plan.id, 'plan', plan, folders.plans);
+    await this.#put(`plan#${plan.id}`, '-', key, dueMark(planningTask(plan)));
+  }
+
+  async settle(id: string): Promise<void> {
+    const pk = `plan#${id}`;
+    await this.#table.update({ pk, sk: '-' }, { set: { ...NOT_DUE }, expect: { pk } });
+  }
+
+  get(id: string): Promise<Plan | undefined> {
+    return this.#open(id, '-');
+  }
+
+  ask(spaceUid: string, id: string): Promise<void> {
+    return this.#put(`previews#${spaceUid}`, id, id);
+  }
+
+  /** The IDs of the plans that are waiting for a space. */
+  async askedOf(spaceUid: string): Promise<string[]> {
+    return (await this.#list(`previews#${spaceUid}`, '')).map(([, id]) => id);
+  }
+
+  async answer(id: string, space: { uid: string; name: string }, outcome: Outcome): Promise<void> {
+    const [pk, digest] = [`plan#${id}`, hash('sha256', canonicalJson(outcome)).slice(0, 16)];
+    if (!(await this.#table.get({ pk, sk: `outcome/${digest}` })))
+      await this.#put(
+        pk,
+        `outcome/${digest}`,
+        await this.#revisions.put(id, 'outcome', outcome, folders.plans),
+      );
+    await this.#put(pk, `space/${space.name}`, digest);
+    await this.#table.delete({ pk: `previews#${space.uid}`, sk: id });
+  }
+
+  /** The ID of each space's outcome. */
+  async answers(id: string): Promise<Map<string, string>> {
+    return new Map(await this.#list(`plan#${id}`, 'space/'));
+  }
+
+  outcome(id: string, digest: string): Promise<Outcome | undefined> {
+    return this.#open(id, `outcome/${digest}`);
+  }
+
+  async #put(pk: string, sk: string, value: string, due?: DueMark): Promise<void> {
+    await this.#table.put<Item>({
+      pk,
+      sk,
+      value,
+      expiresAt: Math.floor(Date.now() / 1000) + LIFETIME_SECONDS,
+      ...due,
+    });
+  }
+
+  async #open<T>(id: string, sk: string): Promise<T | undefined> {
+    const item = await this.#table.get<Item>({ pk: `plan#${id}`, sk });
+    return item && item.expiresAt * 1000 > Date.now()
+      ? this.#revisions.get<T>(item.value)
+      : undefined;
+  }
+
+  async #list(pk: string, prefix: string): Promise<[string, string][]> {
+    const items = await Array.fromAsync(this.#table.query<Item>(pk, { prefix }));
+    return items
+      .filter(({ expiresAt }) => expiresAt * 1000 > Date.now())
+      .map(({ sk, value }) => [sk.slice(prefix.length), value]);
+  }
+}

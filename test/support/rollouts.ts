@@ -1,0 +1,66 @@
+import { expect } from 'vitest';
+import { ACCOUNT, REGION } from '../../infra/local/aws/iam.ts';
+import { Client } from '../../lib/client/client.ts';
+import { mintToken } from '../../lib/clouds/eks-token.ts';
+import { deployment } from './manifests.ts';
+import { eventually, iam, succeeded } from './shared.ts';
+
+export const app = (name, image) => deployment(name, { containers: [{ name: 'app', image }] });
+
+export const waveOf = (space, more) => ({
+  name: space,
+  selector: { matchLabels: { name: space } },
+  ...more,
+});
+
+/** `source` is a distribution's name, or `kind/name`. */
+export function rolloutsOf(fleet) {
+  const pathOf = (source) =>
+    `/rollouts/${source.includes('/') ? source : `resourcedistribution/${source}`}`;
+  const report = (source) => fleet.api('GET', pathOf(source));
+  return {
+    pathOf,
+    report,
+    control: (source, action, body = {}) => fleet.api('POST', `${pathOf(source)}/${action}`, body),
+    reaches: (source, phase, facts) =>
+      eventually(async () => {
+        const found = await report(source);
+        expect(found).toMatchObject({ phase, ...facts });
+        return found;
+      }),
+    cli: async (args, options) => succeeded(await fleet.cli(args.split(' '), options)),
+    images: (name, spaces, namespace = 'default') =>
+      Promise.all(
+        spaces.map(async (space) => {
+          const live = await fleet.admins[space].get({
+            apiVersion: 'apps/v1',
+            kind: 'Deployment',
+            metadata: { name, namespace },
+          });
+          return live?.spec.template.spec.containers[0].image;
+        }),
+      ),
+
+    /** A client for someone with this role in the group `default`. */
+    async actAs(role) {
+      const name = role.toLowerCase();
+      const arn = `arn:aws:iam::${ACCOUNT}:user/group-${name}`;
+      await fleet.apply({
+        apiVersion: 'spaceport.dev/v1alpha1',
+        kind: 'AccessBinding',
+        metadata: { name },
+        spec: { role, principals: [arn] },
+      });
+      const token = await mintToken({
+        credentials: iam.issue(arn),
+        region: REGION,
+        clusterName: fleet.installation.id,
+        now: Date.now(),
+      });
+      return fleet.cleanup.adopt(
+        new Client({ ...fleet.installation.access, token: async () => token }),
+        (client) => client.close(),
+      );
+    },
+  };
+}
