@@ -18,6 +18,7 @@ const ORDER = [
     'fleet',
     'api',
     'client',
+    'console',
     'agent',
     'cli',
   ].map((name) => `lib/${name}`),
@@ -41,16 +42,18 @@ function faultsIn(path, source) {
     const broken =
       ORDER.indexOf(to) > ORDER.indexOf(from) ||
       (to === 'lib/cli' && from !== 'lib/cli' && from !== 'bin') ||
-      (/^lib\/(resources|kube|charts|helm|reconcile|client|agent|cli)$/.test(from) &&
+      (/^lib\/(resources|kube|charts|helm|reconcile|client|console|agent|cli)$/.test(from) &&
         /^(@aws-|@smithy|aws-)/.test(specifier)) ||
       (from === 'lib/agent' && ORDER.indexOf(to) > ORDER.indexOf('lib/reconcile') && to !== from) ||
+      (path.startsWith('lib/console/app/') &&
+        (specifier.startsWith('node:') || ![undefined, 'lib/resources', from].includes(to))) ||
       (from === 'lib/resources' && specifier.startsWith('node:'));
     return broken ? [`${path} imports ${specifier}`] : [];
   });
 }
 
 it('keeps imports pointing one way', () => {
-  const files = globSync('{lib,functions,infra,bin}/**/*.ts', { cwd: root });
+  const files = globSync('{lib,functions,infra,bin}/**/*.{ts,tsx}', { cwd: root });
   expect(files.length).toBeGreaterThan(100);
   expect(files.flatMap((path) => faultsIn(path, read(path)))).toEqual([]);
 });

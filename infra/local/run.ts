@@ -4,6 +4,7 @@ import { dirname, join, resolve } from 'node:path';
 import { Client } from '../../lib/client/client.ts';
 import type { Environment } from '../../lib/client/kubeconfig.ts';
 import { awaitActive } from '../../lib/client/wait.ts';
+import { serveConsole } from '../../lib/console/server.ts';
 import { DEFAULT_GROUP } from '../../lib/resources/meta.ts';
 import { messageOf } from '../../lib/resources/refusal.ts';
 import { bundleFunctions } from '../bundle.ts';
@@ -205,7 +206,9 @@ async function start(
   console.out('Spaceport is ready');
 
   if (!options.empty && clusters.length > 0) await rollOutExample(client, PATIENCE_MS, console.out);
-  if (!options.once) console.out(nextSteps(kubeconfig, [...(bin ? [bin] : []), dirname(helm)]));
+  if (options.once) return;
+  console.out(`\nThe console: ${cleanup.use(await serveConsole(client)).url}`);
+  console.out(nextSteps(kubeconfig, [...(bin ? [bin] : []), dirname(helm)]));
 }
 
 /** Runs until it is told to stop, or with `once` until the example has rolled out. */

@@ -45,7 +45,10 @@ async function answerPlan(
       effects: [],
       unknown: clip(`its agent failed: ${messageOf(error)}`),
     }));
-  await link.home.send('PUT', `/plans/${id}`, outcome);
+  const answer = (body: object): Promise<unknown> => link.home.send('PUT', `/plans/${id}`, body);
+  await answer(outcome).catch((error: unknown) =>
+    answer({ effects: [], unknown: clip(`its answer was refused: ${messageOf(error)}`) }),
+  );
 }
 
 /** The agent proper: calls the installation, and runs on its own cluster the pass that Lambda would. */

@@ -2,6 +2,7 @@ import { hash } from 'node:crypto';
 import { type Deployment, outcomeOf } from '../fleet/deployment.ts';
 import type { Fleet } from '../fleet/fleet.ts';
 import type { Entry } from '../kube/inventory.ts';
+import { driftIn } from '../reconcile/services/entries.ts';
 import {
   bindingKind,
   DISTRIBUTION_LABEL,
@@ -65,19 +66,26 @@ function resultOf(entry: Entry, settled: boolean): ObjectResult {
     namespace: namespace || undefined,
     name,
     state: failure?.class ?? (kept ? 'Kept' : otherwise),
-    message: failure?.message ?? kept?.why ?? entry.health?.message,
+    message: failure?.message ?? kept?.why ?? entry.health?.message ?? driftIn(entry),
   };
 }
 
-export async function withObjects(
+/** A release is followed by its own objects. */
+export async function resultsOf(
   { store }: Fleet,
+  { binding, progress }: Deployment,
+): Promise<ObjectResult[]> {
+  // Until every object has been tried, "applied" may be about an earlier revision.
+  const settled = progress?.triedAll === true;
+  return (await store.bindings.inventory(binding))
+    .flatMap((entry) => [entry, ...(entry.release?.objects ?? [])])
+    .map((entry) => resultOf(entry, settled));
+}
+
+export async function withObjects(
+  fleet: Fleet,
   deployment: Deployment,
 ): Promise<DistributionBinding> {
   const view = bindingOf(deployment);
-  // Until every object has been tried, "applied" may be about an earlier revision.
-  const settled = deployment.progress?.triedAll === true;
-  const objects = (await store.bindings.inventory(deployment.binding)).map((entry) =>
-    resultOf(entry, settled),
-  );
-  return { ...view, status: { ...view.status, objects } };
+  return { ...view, status: { ...view.status, objects: await resultsOf(fleet, deployment) } };
 }

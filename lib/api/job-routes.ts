@@ -2,6 +2,7 @@ import * as z from 'zod';
 import { cursorOf, deploymentOfJob, jobOf, retryJob, scanDeployments } from '../fleet/jobs.ts';
 import { type Job, jobState } from '../resources/binding.ts';
 import { dottedName, plainName } from '../resources/meta.ts';
+import { resultsOf } from './binding-view.ts';
 import { checked, readBody } from './body.ts';
 import { type ApiReply, type Call, fleetAdmin, listNeeds, type Route } from './call.ts';
 import { pageOf, resumeAfter } from './paging.ts';
@@ -49,6 +50,14 @@ export const jobRoutes: Route[] = [
     needs: (call) => ({ role: 'Viewer', group: groupOfJob(call) }),
     handle: async ({ fleet, params }) => ({
       body: jobOf(await deploymentOfJob(fleet, params.id ?? '')),
+    }),
+  },
+  {
+    method: 'GET',
+    path: '/jobs/{id}/objects',
+    needs: (call) => ({ role: 'Viewer', group: groupOfJob(call) }),
+    handle: async ({ fleet, params }) => ({
+      body: { items: await resultsOf(fleet, await deploymentOfJob(fleet, params.id ?? '')) },
     }),
   },
   {

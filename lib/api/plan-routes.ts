@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import * as z from 'zod';
-import { hint } from '../fleet/fleet.ts';
+import { type Fleet, hint } from '../fleet/fleet.ts';
+import { federationKind } from '../resources/federation.ts';
 import { type JsonObject, sameJson, valueAt } from '../resources/json.ts';
 import type { Kind } from '../resources/kind.ts';
 import { servedKinds } from '../resources/kinds.ts';
@@ -14,7 +15,10 @@ import {
   planRequest,
 } from '../resources/plan.ts';
 import { Refusal } from '../resources/refusal.ts';
-import { ROLLED_OUT_KINDS } from '../resources/rollout/spec.ts';
+import { ROLLED_OUT_KINDS } from '../resources/rollout/kinds.ts';
+import { clusterLabelsOf, type ServiceOwner } from '../resources/service-owner.ts';
+import { sharedSecretKind } from '../resources/shared-secret.ts';
+import { unleashKind } from '../resources/unleash.ts';
 import { type Plan, planningTask } from '../store/plans.ts';
 import type { Stored } from '../store/resources.ts';
 import { asObject, checked, readBody } from './body.ts';
@@ -33,7 +37,6 @@ const PREVIEWED = [
   'ServiceTemplateChain',
   'HelmRepository',
   'ConfigMap',
-  'Secret',
 ];
 
 function kindOf({ apiVersion, kind }: JsonObject): Kind {
@@ -44,6 +47,32 @@ function kindOf({ apiVersion, kind }: JsonObject): Kind {
   throw new Refusal(
     'BadRequest',
     `Spaceport has no kind ${kind} in ${apiVersion}; to plan manifests for clusters, give the name of their distribution too`,
+  );
+}
+
+/** Whether all that a change would do to clusters comes of the sources that a plan tries. */
+async function isPreviewed(
+  { store }: Fleet,
+  resource: Resource,
+  live: Resource | undefined,
+): Promise<boolean> {
+  const {
+    kind,
+    metadata: { name, namespace },
+  } = resource;
+  if (kind === 'ClusterDeployment')
+    return sameJson(
+      clusterLabelsOf(resource as ServiceOwner),
+      clusterLabelsOf(live as ServiceOwner | undefined),
+    );
+  if (kind !== 'Secret') return PREVIEWED.includes(kind);
+  const copiers: Kind[] = [sharedSecretKind, federationKind, unleashKind];
+  const users = (
+    await Promise.all(copiers.map((copier) => store.resources.list(copier, { namespace })))
+  ).flat();
+  return !users.some(
+    ({ resource: { spec, metadata } }) =>
+      JSON.stringify(spec).includes(`"${name}"`) || name === `${metadata.name}-database`,
   );
 }
 
@@ -89,7 +118,7 @@ async function draftOf(
     kind: kind.kind,
     name,
     change: live ? 'configured' : 'created',
-    previewed: PREVIEWED.includes(kind.kind),
+    previewed: await isPreviewed(fleet, resource, live),
   } as const;
   return {
     planned: same ? { ...planned, change: 'unchanged' } : planned,

@@ -1,14 +1,22 @@
 import * as z from 'zod';
 import { removalsOf } from '../fleet/contents.ts';
+import { overviewOf } from '../fleet/overview.ts';
 import { listSources, nameOf, type StoredSource } from '../fleet/sources.ts';
 import { widen } from '../kube/inventory.ts';
 import type { SourceObjects } from '../resources/binding.ts';
 import { apiVersionOf } from '../resources/manifest.ts';
-import { groupOf, uidOf } from '../resources/meta.ts';
+import { groupOf, plainName, uidOf } from '../resources/meta.ts';
 import { type Rates, type SpaceUsage, sumUsage } from '../resources/reports.ts';
 import { type Space, spaceKey } from '../resources/space.ts';
 import { checked } from './body.ts';
-import { type ApiReply, type Call, inGroup, listNeeds, type Route } from './call.ts';
+import {
+  type ApiReply,
+  type Call,
+  groupParameter,
+  inGroup,
+  listNeeds,
+  type Route,
+} from './call.ts';
 import { pageOf, resumeAfter } from './paging.ts';
 import { spaceIn, visibleSpaces } from './space-routes.ts';
 
@@ -65,8 +73,13 @@ function showback(call: Call): Promise<ApiReply> {
   );
 }
 
-function resources(call: Call): Promise<ApiReply> {
-  return pageOf(visibleSpaces(call, false), call.request.query, async ({ resource: space }) => ({
+async function resources(call: Call): Promise<ApiReply> {
+  const name = call.request.query.get('space');
+  if (name) call.caller.demand('Viewer', groupParameter(call));
+  const spaces = name
+    ? [{ cursor: name, resource: await spaceIn({ ...call, params: { name } }) }]
+    : visibleSpaces(call, false);
+  return pageOf(spaces, call.request.query, async ({ resource: space }) => ({
     group: groupOf(space),
     space: space.metadata.name,
     census: await call.fleet.store.reports.census(spaceKey(space)),
@@ -107,6 +120,14 @@ async function objects(call: Call): Promise<ApiReply> {
 }
 
 export const reportRoutes: Route[] = [
+  {
+    method: 'GET',
+    path: '/overview',
+    needs: inGroup('Viewer'),
+    handle: async (call) => ({
+      body: await overviewOf(call.fleet, checked(plainName, groupParameter(call))),
+    }),
+  },
   { method: 'GET', path: '/reports/showback', needs: listNeeds, handle: showback },
   { method: 'GET', path: '/reports/resources', needs: listNeeds, handle: resources },
   { method: 'GET', path: '/spaces/{name}/objects', needs: inGroup('Viewer'), handle: objects },

@@ -3,25 +3,26 @@ import { readDeployments } from '../fleet/deployment.ts';
 import { type Fleet, hint, planTask } from '../fleet/fleet.ts';
 import { jobOf, retryJob } from '../fleet/jobs.ts';
 import { tellOwner } from '../fleet/owners.ts';
+import { compareRevisions } from '../fleet/rollout/compare.ts';
 import { approve, pause, resume, retry, undo } from '../fleet/rollout/controls.ts';
 import { readFreeze, writeFreeze } from '../fleet/rollout/holds.ts';
 import { reportOn } from '../fleet/rollout/report.ts';
-import { permitIn } from '../fleet/rollout/standing.ts';
-import { brakeOn, groupsBehind } from '../fleet/services/owner-status.ts';
+import { originAt, permitIn } from '../fleet/rollout/standing.ts';
+import { approvalFor, brakeOn, groupsBehind } from '../fleet/services/owner-status.ts';
 import { findSource, type StoredSource, sourceKinds } from '../fleet/sources.ts';
 import type { Bundle } from '../resources/bundle.ts';
-import { sameJson } from '../resources/json.ts';
-import type { Kind } from '../resources/kind.ts';
+import { type JsonObject, sameJson } from '../resources/json.ts';
+import type { Kind, Role } from '../resources/kind.ts';
 import { kinds } from '../resources/kinds.ts';
 import { dottedName, groupOf, readyOf, timestamp } from '../resources/meta.ts';
 import { Refusal } from '../resources/refusal.ts';
+import { ROLLED_OUT_KINDS } from '../resources/rollout/kinds.ts';
 import { barOn, DELETION, latestOf, type RolloutState } from '../resources/rollout/ledger.ts';
 import type { Freeze, RolloutReport } from '../resources/rollout/report.ts';
-import { ROLLED_OUT_KINDS } from '../resources/rollout/spec.ts';
-import type { ServiceOwner } from '../resources/service-owner.ts';
+import { APPROVAL_ANNOTATION, type ServiceOwner } from '../resources/service-owner.ts';
 import { pendingConditions } from '../resources/source-status.ts';
 import { spaceKind } from '../resources/space.ts';
-import { checked, readOptionalBody } from './body.ts';
+import { asObject, checked, readOptionalBody } from './body.ts';
 import {
   type ApiReply,
   type Call,
@@ -29,10 +30,12 @@ import {
   groupParameter,
   inGroup,
   type Route,
+  wholeNumber,
 } from './call.ts';
+import { mergePatch } from './patch.ts';
 import { findStored } from './rows.ts';
 import { notFound } from './validate.ts';
-import { untilWritten } from './write.ts';
+import { untilWritten, type Write, write } from './write.ts';
 
 const PATH = '/rollouts/{kind}/{name}';
 
@@ -55,14 +58,42 @@ async function sourceIn(call: Call): Promise<StoredSource> {
   return origin;
 }
 
-/** A list of services reaches its bundle a moment after it is written, or not at all while the brake holds it. */
-async function ownerAhead(call: Call, { resource }: StoredSource): Promise<Partial<RolloutReport>> {
-  const { owner: ref } = resource.spec;
-  const owner =
-    ref &&
-    ((await findStored(call.fleet, kindIn(call), ref.namespace, ref.name))?.resource as
+async function ownerOf(
+  call: Call,
+  {
+    resource: {
+      spec: { owner },
+    },
+  }: StoredSource,
+): Promise<ServiceOwner | undefined> {
+  return (
+    owner &&
+    ((await findStored(call.fleet, kindIn(call), owner.namespace, owner.name))?.resource as
       | ServiceOwner
-      | undefined);
+      | undefined)
+  );
+}
+
+/** A mass uninstall is held before it reaches any group, and so is approved on the object itself. */
+async function approveUninstall(call: Call, owner: ServiceOwner): Promise<ApiReply> {
+  const patch = { metadata: { annotations: { [APPROVAL_ANNOTATION]: approvalFor(owner) } } };
+  const change: Write['change'] = (live) => ({
+    object: asObject(mergePatch(live, patch)),
+    managedFields: live?.metadata.managedFields ?? [],
+  });
+  await write(call, {
+    kind: kindIn(call),
+    namespace: undefined,
+    name: owner.metadata.name,
+    dryRun: false,
+    change,
+  });
+  return { body: reportOn(await sourceIn(call)) };
+}
+
+/** A list of services reaches its bundle a moment after it is written, or not at all while the brake holds it. */
+async function ownerAhead(call: Call, origin: StoredSource): Promise<Partial<RolloutReport>> {
+  const [{ resource }, owner] = [origin, await ownerOf(call, origin)];
   if (!owner) return {};
   if (brakeOn(owner) === 'Held')
     return { phase: 'AwaitingApproval', gate: DELETION, message: readyOf(owner.status)?.message };
@@ -85,6 +116,33 @@ async function readRollout(call: Call): Promise<ApiReply> {
     } satisfies RolloutReport,
   };
 }
+
+async function readDiff(call: Call): Promise<ApiReply> {
+  const origin = await sourceIn(call);
+  const contentAt = async (name: string): Promise<JsonObject> => {
+    const entry = origin.history.find(
+      ({ revision }) => revision === wholeNumber(call.request.query, name),
+    );
+    if (!entry)
+      throw new Refusal('NotFound', `${name} has to be a revision that is in the history`);
+    return (await call.fleet.store.resources.revision(originAt(origin, entry))).content;
+  };
+  return {
+    body: {
+      items: compareRevisions(
+        `${kindIn(call).kind}/${call.params.name}`,
+        await contentAt('from'),
+        await contentAt('to'),
+      ),
+    },
+  };
+}
+
+/** A MultiClusterService is no one group's to read or to change. */
+const onSource =
+  (role: Role): Route['needs'] =>
+  (call) =>
+    findKind(call)?.namespaced === false ? fleetAdmin() : inGroup(role)(call);
 
 /** Until the planner has seen the new state, the status says only that. */
 async function change(call: Call, next: (origin: StoredSource) => RolloutState): Promise<ApiReply> {
@@ -156,8 +214,13 @@ const controls: Record<string, Route['handle']> = {
   },
   retry: (call) => change(call, retry),
   undo: (call) => change(call, (origin) => undo(origin, call.caller.arn, bodyOf(undoing, call))),
-  approve: (call) =>
-    change(call, (origin) => approve(origin, call.caller.arn, bodyOf(approving, call))),
+  async approve(call) {
+    const asked = bodyOf(approving, call);
+    const owner = await ownerOf(call, await sourceIn(call));
+    if (owner && brakeOn(owner) === 'Held' && (asked.gate ?? DELETION) === DELETION)
+      return approveUninstall(call, owner);
+    return change(call, (origin) => approve(origin, call.caller.arn, asked));
+  },
 };
 
 async function setFreeze({ fleet }: Call, freeze: Freeze): Promise<ApiReply> {
@@ -168,12 +231,12 @@ async function setFreeze({ fleet }: Call, freeze: Freeze): Promise<ApiReply> {
 
 export const rolloutRoutes: Route[] = [
   { method: 'GET', path: PATH, needs: inGroup('Viewer'), handle: readRollout },
+  { method: 'GET', path: `${PATH}/diff`, needs: onSource('Viewer'), handle: readDiff },
   ...Object.entries(controls).map(
     ([action, handle]): Route => ({
       method: 'POST',
       path: `${PATH}/${action}`,
-      needs: (call) =>
-        findKind(call)?.namespaced === false ? fleetAdmin() : inGroup('Admin')(call),
+      needs: onSource('Admin'),
       audit: (call) => ({
         action,
         kind: findKind(call)?.kind ?? 'Rollout',

@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import { grantFor } from '../fleet/grants.ts';
 import { claimOrRival, ownerOfIdentity } from '../fleet/identity.ts';
-import { clusterRef } from '../resources/cluster-ref.ts';
+import { clusterRef, spaceNameFor } from '../resources/cluster-ref.ts';
 import { apiVersionOf } from '../resources/manifest.ts';
 import { DEFAULT_GROUP, labels, plainName } from '../resources/meta.ts';
 import { Refusal } from '../resources/refusal.ts';
@@ -39,11 +39,6 @@ function addressIn({ request, params }: Call): z.infer<typeof address> {
   return checked(address, { group: request.query.get('group') ?? undefined, name: params.name });
 }
 
-/** Cloud names may have capitals and underscores, and be longer than a space's. */
-function nameAfter(clusterName: string): string {
-  return clusterName.toLowerCase().replaceAll('_', '-').slice(0, 63).replace(/-+$/, '');
-}
-
 /** The space that an earlier, or simultaneous, request for the same thing has made. */
 async function alreadyPromoted(
   { fleet }: Call,
@@ -54,7 +49,7 @@ async function alreadyPromoted(
   const named = await fleet.store.resources.get(
     spaceKind,
     group ?? DEFAULT_GROUP,
-    name ?? nameAfter(clusterName),
+    name ?? spaceNameFor(clusterName),
   );
   const space = (await ownerOfIdentity(fleet.store, cloudID)) ?? named?.resource;
   if (
@@ -76,7 +71,7 @@ async function promote(call: Call): Promise<ApiReply> {
   const object = {
     apiVersion: apiVersionOf(spaceKind),
     kind: spaceKind.kind,
-    metadata: { name: name ?? nameAfter(cluster.clusterName), labels: given },
+    metadata: { name: name ?? spaceNameFor(cluster.clusterName), labels: given },
     spec: { cluster, retryOnRecovery },
   };
   try {

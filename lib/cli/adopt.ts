@@ -2,7 +2,7 @@ import { Command } from 'commander';
 import pLimit from 'p-limit';
 import type { Client } from '../client/client.ts';
 import { poll } from '../client/poll.ts';
-import { runPlan, type SourceRef } from '../client/rollouts.ts';
+import { readRollout, runPlan, type SourceRef } from '../client/rollouts.ts';
 import { isStuck } from '../client/wait.ts';
 import type { Job } from '../resources/binding.ts';
 import { distributionKind } from '../resources/distribution.ts';
@@ -10,6 +10,7 @@ import { apiVersionOf } from '../resources/manifest.ts';
 import {
   changeFor,
   type ManifestOptions,
+  refuseSettings,
   store,
   wishFor,
   withManifestOptions,
@@ -86,6 +87,8 @@ async function adopt(text: string, options: AdoptOptions, terminal: Terminal): P
     throw new UsageError(
       `-f and -k make a distribution; apply the ${kind.kind} with kubectl first`,
     );
+  if (!fromFiles)
+    refuseSettings(options, 'without -f or -k, it adopts on every space that the source selects');
   const wish = fromFiles && (await wishFor(name, options, terminal));
 
   await withClient(terminal, options, async (client, group) => {
@@ -108,31 +111,33 @@ async function adopt(text: string, options: AdoptOptions, terminal: Terminal): P
     const spaces = new Set(
       plan.outcomes.flatMap((outcome) => (outcome.effects.length > 0 ? outcome.spaces : [])),
     );
+    const unreached = plan.outcomes.flatMap(({ unknown, spaces: names }) =>
+      unknown ? [`${names.join(', ')}: ${unknown}`] : [],
+    );
     if (options.dryRun) return;
+    if (spaces.size === 0 && unreached.length > 0) throw new Error(unreached.join('\n'));
     if (spaces.size === 0) return terminal.err('There is nothing to adopt.');
     if (!options.yes && !(await terminal.confirm('Go ahead?')))
       throw new Error('nothing was changed; to go ahead, add --yes');
 
     const source = { group, kind: kind.kind, name };
-    const { metadata } =
-      (change
-        ? await store(client, group, change)
-        : await client.get(kind, kind.namespaced ? group : undefined, name)) ?? {};
-    const before = found?.metadata.generation ?? 0;
-    if (metadata?.generation !== before + Number(plan.objects[0]?.change !== 'unchanged'))
-      throw new Error(`${name} was changed after the preview; run this again`);
-    const revision = (await client.jobs({ group, kind: kind.kind, source: name })).reduce(
-      (latest, job) => Math.max(latest, job.revision),
-      1,
-    );
+    if (change) await store(client, group, change);
+    // The jobs are read first, so that they can be of no later revision than the one that is checked.
+    const started = await client.jobs({ group, kind: kind.kind, source: name });
+    const { revision: inForce, message } = await readRollout(client, source);
+    if (inForce !== plan.sources[0]?.revision)
+      throw new Error(
+        `nothing was adopted, since it is revision ${inForce} that goes out, and not the one that was shown: ${message}`,
+      );
+    const revision = started.reduce((latest, job) => Math.max(latest, job.revision), inForce);
     const jobs = await takeOver(client, source, spaces, revision, options.timeout);
     const left = jobs.filter(({ state }) => state !== 'Succeeded');
     terminal.out(
       `\n${kind.kind.toLowerCase()}/${name} has adopted its objects on ${jobs.length - left.length}/${jobs.length} spaces`,
     );
-    if (left.length > 0)
+    if (left.length + unreached.length > 0)
       throw new Error(
-        left.map(({ space, message }) => printable(`${space}: ${message}`)).join('\n'),
+        [...left.map((job) => printable(`${job.space}: ${job.message}`)), ...unreached].join('\n'),
       );
   });
 }

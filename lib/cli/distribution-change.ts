@@ -151,3 +151,14 @@ export function store(
     ? client.patch(distributionKind, group, object.metadata.name, object)
     : client.create(distributionKind, object as Distribution & Manifest);
 }
+
+/** For a command that also works without manifests of a distribution, where these options would do nothing. */
+export function refuseSettings(
+  { selector, spaces, all, environment, parallel, template }: ManifestOptions,
+  advice: string,
+): void {
+  if (
+    [selector, spaces, all, environment, parallel, template].some((option) => option !== undefined)
+  )
+    throw new UsageError(`those options are for a distribution made from manifests; ${advice}`);
+}

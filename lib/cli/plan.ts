@@ -12,6 +12,7 @@ import {
   changeFor,
   type ManifestOptions,
   manifestsFor,
+  refuseSettings,
   wishFor,
   withManifestOptions,
 } from './distribution-change.ts';
@@ -22,7 +23,6 @@ import {
   type Options,
   type Terminal,
   timeoutOption,
-  UsageError,
   withClient,
   withTargetOptions,
 } from './session.ts';
@@ -66,12 +66,8 @@ async function plan(
   options: PlanOptions,
   terminal: Terminal,
 ): Promise<PlanResult[]> {
-  const { selector, spaces, all, environment, parallel, template, timeout } = options;
-  if (
-    !name &&
-    [selector, spaces, all, environment, parallel, template].some((option) => option !== undefined)
-  )
-    throw new UsageError('those options are for a distribution made from manifests; give its name');
+  const { timeout } = options;
+  if (!name) refuseSettings(options, 'give its name');
   const wish = name ? await wishFor(name, options, terminal) : undefined;
   const manifests = wish ? [] : await manifestsFor(options, terminal);
   const results: PlanResult[] = [];

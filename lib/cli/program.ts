@@ -6,6 +6,7 @@ import { apiKeysCommand } from './api-keys.ts';
 import { applyCommand } from './apply.ts';
 import { auditCommand } from './audit.ts';
 import { clustersCommand } from './clusters.ts';
+import { consoleCommand } from './console.ts';
 import { describeCommand } from './describe.ts';
 import { doctorCommand } from './doctor.ts';
 import { federationCommand } from './federation.ts';
@@ -28,6 +29,7 @@ const COMMANDS = [
   rolloutCommand,
   adoptCommand,
   freezeCommand,
+  consoleCommand,
   jobsCommand,
   retryCommand,
   teardownCommand,

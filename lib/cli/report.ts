@@ -1,6 +1,11 @@
 import { Command, InvalidArgumentError } from 'commander';
-import { valueAt } from '../resources/json.ts';
-import type { Census, SpaceUsage } from '../resources/reports.ts';
+import {
+  levelsOf,
+  type ShowbackRow,
+  type SpaceCensus,
+  type SpaceUsage,
+  showback,
+} from '../resources/reports.ts';
 import { type Columns, outputOption, printRows } from './output.ts';
 import {
   allGroupsOption,
@@ -10,46 +15,9 @@ import {
   withTargetOptions,
 } from './session.ts';
 
-export interface ShowbackRow {
-  group?: string;
-  space?: string;
-  namespace?: string;
-  label?: string;
-  cpuCoreHours: number;
-  memoryGiBHours: number;
-  cost: number;
-}
-
-const LEVELS = ['group', 'space', 'namespace'] as const;
-
 function grouping(text: string): string {
   if (/^(group|space|namespace|label:.+)$/.test(text)) return text;
   throw new InvalidArgumentError('Give namespace, space, group or label:KEY.');
-}
-
-function levelsOf(by: string): (typeof LEVELS)[number][] {
-  return LEVELS.slice(0, (LEVELS as readonly string[]).indexOf(by) + 1);
-}
-
-/** Costliest first. */
-export function showback(spaces: SpaceUsage[], by: string): ShowbackRow[] {
-  const rows = new Map<string, ShowbackRow>();
-  for (const { group, space, namespaces } of spaces) {
-    for (const { namespace, labels, cpu, memory, cost } of namespaces) {
-      const place = { group, space, namespace };
-      const keys = by.startsWith('label:')
-        ? { label: (valueAt(labels, by.slice('label:'.length)) as string | undefined) ?? '(none)' }
-        : Object.fromEntries(levelsOf(by).map((level) => [level, place[level]]));
-      const sum = rows.get(JSON.stringify(keys)) ?? { cpuCoreHours: 0, memoryGiBHours: 0, cost: 0 };
-      rows.set(JSON.stringify(keys), {
-        ...keys,
-        cpuCoreHours: sum.cpuCoreHours + cpu,
-        memoryGiBHours: sum.memoryGiBHours + memory,
-        cost: sum.cost + cost,
-      });
-    }
-  }
-  return [...rows.values()].sort((a, b) => b.cost - a.cost);
 }
 
 function coverage(spaces: SpaceUsage[]): string {
@@ -113,12 +81,6 @@ function showbackCommand(terminal: Terminal): Command {
       );
     }),
   );
-}
-
-interface SpaceCensus {
-  group: string;
-  space: string;
-  census?: Census;
 }
 
 function resourcesCommand(terminal: Terminal): Command {

@@ -2,10 +2,8 @@ import { Command, InvalidArgumentError, Option } from 'commander';
 import type { Client } from '../client/client.ts';
 import { poll } from '../client/poll.ts';
 import { controlRollout, readRollout, type SourceRef } from '../client/rollouts.ts';
-import { readyOf } from '../resources/meta.ts';
 import { DELETION } from '../resources/rollout/ledger.ts';
 import type { RevisionReport, RolloutReport } from '../resources/rollout/report.ts';
-import { APPROVAL_ANNOTATION, multiClusterServiceKind } from '../resources/service-owner.ts';
 import { type Columns, outputOption, printable, printRows, reporter } from './output.ts';
 import {
   type Options,
@@ -101,24 +99,7 @@ const history: Action = async (client, source, { output }, terminal) =>
     'There is no history.',
   );
 
-/** A MultiClusterService's mass uninstall is held before it reaches any group, and so is approved on the object. */
-async function approveUninstall(client: Client, { kind, name }: SourceRef): Promise<boolean> {
-  const owner =
-    kind === multiClusterServiceKind.kind
-      ? await client.get(multiClusterServiceKind, undefined, name)
-      : undefined;
-  const [, approval] =
-    new RegExp(`${APPROVAL_ANNOTATION}=(\\w+)$`).exec(readyOf(owner?.status)?.message ?? '') ?? [];
-  if (approval)
-    await client.patch(multiClusterServiceKind, undefined, name, {
-      metadata: { annotations: { [APPROVAL_ANNOTATION]: approval } },
-    });
-  return approval !== undefined;
-}
-
 const approve: Action = async (client, source, { wave, revision }, terminal) => {
-  if (!wave && !revision && (await approveUninstall(client, source)))
-    return terminal.out(`${nameOf(source)} approved: the uninstall`);
   const { gate: waiting, history: revisions } = await readRollout(client, source);
   const gate = wave ?? waiting;
   const shown = revisions.findLast(
@@ -127,7 +108,7 @@ const approve: Action = async (client, source, { wave, revision }, terminal) => 
   );
   await controlRollout(client, source, 'approve', { gate, revision: revision ?? shown?.revision });
   terminal.out(
-    `${nameOf(source)} approved: ${gate === DELETION ? 'the deletions' : `wave ${gate}`} of revision ${revision ?? shown?.revision}`,
+    `${nameOf(source)} approved: ${gate === DELETION ? 'the deletions' : `wave ${gate} of revision ${revision ?? shown?.revision}`}`,
   );
 };
 

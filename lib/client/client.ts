@@ -120,6 +120,10 @@ export class Client {
     return this.#connection.send(path, call);
   }
 
+  relay(path: string, call: Call): ReturnType<Connection['relay']> {
+    return this.#connection.relay(path, call);
+  }
+
   /** For a body that can be large. */
   post<T>(path: string, query: Call['query'], body: object): Promise<T> {
     return this.send(path, { method: 'POST', query, ...compressed(body, 'application/json') });

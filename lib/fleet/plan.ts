@@ -5,6 +5,7 @@ import { environmentKind } from '../resources/environment.ts';
 import { sameJson } from '../resources/json.ts';
 import { limits } from '../resources/limits.ts';
 import { uidOf } from '../resources/meta.ts';
+import { ROLLED_OUT_KINDS } from '../resources/rollout/kinds.ts';
 import {
   entryAt,
   type Ledger,
@@ -12,7 +13,6 @@ import {
   targetOf,
   trimmed,
 } from '../resources/rollout/ledger.ts';
-import { ROLLED_OUT_KINDS } from '../resources/rollout/spec.ts';
 import type { SourceStatus } from '../resources/source-status.ts';
 import { type Space, spaceKey, spaceKind } from '../resources/space.ts';
 import type { Turn } from '../store/leases.ts';

@@ -77,10 +77,8 @@ export async function needingCare(
 }
 
 /** Takes over the objects that exist already, as from a chart that was rendered with no release. */
-export async function adoptObjects(
-  { cluster, release, mayAdopt }: Order,
-  objects: Wanted[],
-): Promise<Failure | undefined> {
+export async function adoptObjects(order: Order, objects: Wanted[]): Promise<Failure | undefined> {
+  const { cluster, release, mayAdopt, history } = order;
   const owner = releaseOwner(release);
   const find = async ({
     ref,
@@ -98,7 +96,10 @@ export async function adoptObjects(
   await pLimit(8).map(objects, (wanted) =>
     despiteContention(async () => {
       const found = await find(wanted);
-      if (found) await takeOver(cluster, found.address, found.live, owner);
+      if (!found) return;
+      await takeOver(cluster, found.address, found.live, owner);
+      // It is running already, and install hooks would make its passwords and its schema anew.
+      if (!runningRevision(history)) order.options = { ...order.options, disableHooks: true };
     }),
   );
   return undefined;

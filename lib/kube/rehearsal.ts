@@ -6,7 +6,7 @@ import type { ManagedFieldsEntry, ObjectMeta } from '../resources/meta.ts';
 import { type Address, Cluster } from './cluster.ts';
 import type { Call } from './connection.ts';
 import type { ApiResource } from './discovery.ts';
-import { ApiError } from './errors.ts';
+import { ApiError, hasCode } from './errors.ts';
 import { CRD, NAMESPACE } from './stages.ts';
 
 /** A write that was not made. */
@@ -89,6 +89,15 @@ export class Rehearsal extends Cluster {
       { ...live.labels, ...patch.labels },
       { ...live.annotations, ...patch.annotations },
     ];
+    // An object that is created only once gets no apply after this.
+    const before = patch.labels && (await this.read(address));
+    if (before)
+      this.#deeds.set(keyOf(address), {
+        action: 'adopt',
+        ref: refOf(before),
+        before,
+        after: { ...before, metadata: { ...before.metadata, labels, annotations } },
+      });
     return {
       ...live,
       labels,
@@ -123,6 +132,8 @@ export class Rehearsal extends Cluster {
         : after;
     } catch (error) {
       if (!(error instanceof ApiError) || error.code === 409) throw error;
+      // The fields that clash may be among those that the real run inherits first.
+      if (error.code === 422 && this.#patched.get(keyOf(address))?.managedFields) return undefined;
       const lacksSomething =
         this.#hasCreated && error.code === 403 && /" not found$|was found$/.test(error.message);
       if (
@@ -149,7 +160,14 @@ export class Rehearsal extends Cluster {
       (entry) => !former.some((gone) => isSame(entry, gone)),
     );
     const left = withoutFields(after, fieldsOf(former), fieldsOf(staying)) as Manifest;
-    return this.dryReplace(address, { ...left, metadata: without(left.metadata, 'managedFields') });
+    return this.dryReplace(address, {
+      ...left,
+      metadata: without(left.metadata, 'managedFields'),
+    }).catch((error: unknown) => {
+      // Under least privilege, Spaceport may patch but not replace.
+      if (!hasCode(error, 403)) throw error;
+      return left;
+    });
   }
 
   #define({ spec }: Manifest): void {

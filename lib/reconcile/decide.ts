@@ -11,6 +11,8 @@ export type Decision =
   | { kind: 'wait'; until: number }
   | { kind: 'done' };
 
+const HELD_LOOK_MS = 60_000;
+
 /** Whether the recorded progress is about what the source asks for now. */
 export function isCurrent(
   progress: Progress | undefined,
@@ -47,8 +49,12 @@ export function decide(situation: Situation): Decision {
   const {
     source: { hold, goal },
     progress,
+    now,
   } = situation;
   const decision = decideFreely(situation);
+  // Nothing else would wake a job that the hold has interrupted.
+  if (hold && decision.kind === 'continue')
+    return { kind: 'wait', until: hold.until ?? now + HELD_LOOK_MS };
   const looks = decision.kind === 'recheck' && goal === 'Apply' && progress?.state === 'Succeeded';
   return !hold || looks || decision.kind === 'release' || decision.kind === 'wait'
     ? decision

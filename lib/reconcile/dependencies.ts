@@ -29,7 +29,13 @@ function whyUnmet(
   current: boolean,
 ): string | undefined {
   if (needed?.goal !== 'Apply') return 'is not on this space';
-  if (needed.behind || !current || progress?.state !== 'Succeeded' || progress.reason === 'DryRun')
+  if (
+    needed.behind ||
+    needed.stalled ||
+    !current ||
+    progress?.state !== 'Succeeded' ||
+    progress.reason === 'DryRun'
+  )
     return 'is not ready here';
   return progress.health?.state === 'Healthy' ? undefined : 'is not healthy here';
 }

@@ -98,8 +98,13 @@ export async function findSuspects(state: SpaceState, cluster: Cluster): Promise
         suspects.push(source);
       else if (source.goal === 'Apply' && watched)
         settled.push([source, await state.inventory(source)]);
-    } else if (kind === 'recheck' || kind === 'start' || kind === 'release') {
-      // A job can be owed with nothing marked due, as after its feature was switched back on.
+    } else if (
+      kind === 'recheck' ||
+      kind === 'start' ||
+      kind === 'release' ||
+      (kind === 'continue' && progress?.state !== 'Running')
+    ) {
+      // A job can be owed with nothing marked due, as after a hold, or after its feature was switched back on.
       suspects.push(source);
     }
   }

@@ -16,8 +16,10 @@ async function lookAtRelease(
   const { deployed, objects } = entry.release;
   if (!deployed || entry.dropped) return;
   const [latest] = await readHistory(cluster, entry);
-  if (!latest || latest.metadata.uid !== deployed.uid || latest.status !== 'deployed')
-    return void changedByHand({ entry }, latest);
+  if (!latest || latest.metadata.uid !== deployed.uid || latest.status !== 'deployed') {
+    entry.failure = changedByHand({ entry }, latest);
+    return;
+  }
   watchRecord(entry, latest);
   const wanted = objectsOf(entry, (await readRecord(cluster, latest)).manifest, { ...list, salt });
   await reportDrift(cluster, objects, wanted, releaseOwner(entry));

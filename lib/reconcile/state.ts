@@ -54,6 +54,8 @@ export interface Source {
   hold?: Hold;
   /** A later revision is going out, which this space may not have yet. */
   behind?: true;
+  /** The latest revision is held by the brake or by a pause. */
+  stalled?: true;
   /** The space is coming back from a revision that was undone. */
   rollback?: true;
   /** The brake on mass deletion has been lifted for this revision. */

@@ -62,3 +62,8 @@ export function accessPath(cluster: ClusterRef): string {
   const query = String(new URLSearchParams(qualifiers(cluster)));
   return `/cloud-accounts/${account}/clusters/${region}/${name}/access${query && `?${query}`}`;
 }
+
+/** Cloud names may have capitals and underscores, and be longer than a space's. */
+export function spaceNameFor(clusterName: string): string {
+  return clusterName.toLowerCase().replaceAll('_', '-').slice(0, 63).replace(/-+$/, '');
+}

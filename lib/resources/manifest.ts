@@ -34,7 +34,10 @@ const anyManifest = z.looseObject({
   apiVersion: z
     .string()
     .regex(/^([a-z0-9][-a-z0-9.]*\/)?[a-z0-9][-a-z0-9]*$/, 'must be a version or group/version'),
-  kind: z.string().regex(/^[A-Za-z][-A-Za-z0-9]*$/, 'must be letters and digits'),
+  kind: z
+    .string()
+    .max(63)
+    .regex(/^[A-Za-z][-A-Za-z0-9]*$/, 'must be letters and digits'),
   metadata: z.looseObject({
     name: pathSegment,
     namespace: z.literal('').or(pathSegment).nullish(),

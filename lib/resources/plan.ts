@@ -3,6 +3,7 @@ import { limits } from './limits.ts';
 
 // What `spaceport plan` asks and is told.
 
+const DIFF_BYTES = 1_000_000;
 export const DIFF_LINES = 200;
 export const DIFF_LINE_LENGTH = 500;
 
@@ -76,4 +77,15 @@ export interface PlanReport {
   /** Spaces with the same outcome share one. */
   outcomes: { id: string; spaces: string[] }[];
   pending: string[];
+}
+
+/** They have to fit a request or a reply, with room to spare. */
+export function boundedEffects(effects: Effect[]): Effect[] {
+  let bytes = 0;
+  return effects.map((each) => {
+    bytes += each.diff?.join().length ?? 0;
+    return each.diff && bytes > DIFF_BYTES
+      ? { ...each, diff: ['  (there is too much to show this diff)'] }
+      : each;
+  });
 }

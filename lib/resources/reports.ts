@@ -1,4 +1,4 @@
-import { canonicalJson } from './json.ts';
+import { canonicalJson, valueAt } from './json.ts';
 import type { Labels } from './meta.ts';
 
 /** Cores, and GiB of memory. */
@@ -77,4 +77,47 @@ export function withSample(
       [date]: { hours: day.hours + hours, namespaces: sumUsage([...day.namespaces, ...rows]) },
     },
   };
+}
+
+export interface SpaceCensus {
+  group: string;
+  space: string;
+  census?: Census;
+}
+
+export interface ShowbackRow {
+  group?: string;
+  space?: string;
+  namespace?: string;
+  label?: string;
+  cpuCoreHours: number;
+  memoryGiBHours: number;
+  cost: number;
+}
+
+const LEVELS = ['group', 'space', 'namespace'] as const;
+
+export function levelsOf(by: string): (typeof LEVELS)[number][] {
+  return LEVELS.slice(0, (LEVELS as readonly string[]).indexOf(by) + 1);
+}
+
+/** Costliest first. */
+export function showback(spaces: SpaceUsage[], by: string): ShowbackRow[] {
+  const rows = new Map<string, ShowbackRow>();
+  for (const { group, space, namespaces } of spaces) {
+    for (const { namespace, labels, cpu, memory, cost } of namespaces) {
+      const place = { group, space, namespace };
+      const keys = by.startsWith('label:')
+        ? { label: (valueAt(labels, by.slice('label:'.length)) as string | undefined) ?? '(none)' }
+        : Object.fromEntries(levelsOf(by).map((level) => [level, place[level]]));
+      const sum = rows.get(JSON.stringify(keys)) ?? { cpuCoreHours: 0, memoryGiBHours: 0, cost: 0 };
+      rows.set(JSON.stringify(keys), {
+        ...keys,
+        cpuCoreHours: sum.cpuCoreHours + cpu,
+        memoryGiBHours: sum.memoryGiBHours + memory,
+        cost: sum.cost + cost,
+      });
+    }
+  }
+  return [...rows.values()].sort((a, b) => b.cost - a.cost);
 }

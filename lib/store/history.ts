@@ -5,9 +5,9 @@ import { clip } from '../resources/limits.ts';
 import { describeMassDeletion, isMassDeletion, prunedOf } from '../resources/rollout/brake.ts';
 import {
   barOn,
-  goodOf,
   type HistoryEntry,
   type Ledger,
+  refugeOf,
   targetOf,
 } from '../resources/rollout/ledger.ts';
 import type { Revision, Revisions } from './revisions.ts';
@@ -34,7 +34,7 @@ export async function deletionsBy(
   { removals }: Revision,
 ): Promise<{ going: string[]; all: number }> {
   if (earlier.history.length === 0 || removals.length === 0) return { going: [], all: 0 };
-  const { content } = await revisions.get<Revision>((goodOf(earlier) ?? targetOf(earlier)).key);
+  const { content } = await revisions.get<Revision>((refugeOf(earlier) ?? targetOf(earlier)).key);
   const listed = chronicle.listed(content);
   return { going: prunedOf(listed, removals), all: listed.length };
 }

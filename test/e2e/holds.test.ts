@@ -1,6 +1,6 @@
 import { expect, it } from 'vitest';
 import { useFleet } from '../support/fleet.ts';
-import { configMap, DELETE, distribution } from '../support/manifests.ts';
+import { configMap, DELETE, distribution, namespace } from '../support/manifests.ts';
 import { rolloutsOf } from '../support/rollouts.ts';
 import { fleetService, inRelease, useServices } from '../support/services.ts';
 import { eventually, unique } from '../support/shared.ts';
@@ -77,6 +77,19 @@ it('holds deletions and the repair of releases, and does both afterwards', async
   await fleet.api('DELETE', '/freeze');
   await holds(name, undefined);
   await eventually(async () => expect(await services.echo(name)).toBeDefined());
+});
+
+it('finishes a job that a freeze interrupted', async () => {
+  const name = unique('halfway');
+  await fleet.put(name, [configMap(name, { v: '1' }, { namespace: name })]);
+  await fleet.jobBecomes(name, 'one', { state: 'Waiting' });
+  await fleet.api('PUT', '/freeze', {});
+  await fleet.taps.one.laterChecks(3);
+  await fleet.admins.one.create(namespace(name));
+
+  await fleet.api('DELETE', '/freeze');
+
+  await fleet.shows(name, { Ready: 'True' });
 });
 
 it('rolls back outside a window', async () => {

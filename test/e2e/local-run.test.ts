@@ -42,7 +42,9 @@ it('starts clusters, rolls the example out, serves kubectl from any shell, and l
   const dir = folderWith();
   const running = start('npm', npmStart('--clusters', '2', '--dir', dir, '--tick', '2'));
   await eventually(() =>
-    expect(running.output).toMatch(/^Spaceport is ready\n.*baseline is Ready on 2\/2/ms),
+    expect(running.output).toMatch(
+      /^Spaceport is ready\n.*baseline is Ready on 2\/2.*The console: http:\/\/127/ms,
+    ),
   );
   const kubectl = async (args, input) =>
     succeeded(

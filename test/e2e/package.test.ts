@@ -64,6 +64,10 @@ describe.each(Object.keys(SOURCES))('the package, from %s', (source) => {
       'baseline is Ready on 1/1',
     );
     expect((await spaceport('nonsense')).code).toBe(2);
+    const { loadAssets } = await import(
+      join(cwd, 'node_modules/spaceport/dist/lib/console/assets.js')
+    );
+    expect([...(await loadAssets()).keys()]).toContain('/index.html');
 
     succeeded(await run(process.execPath, ['app.js'], { cwd }));
     expect(

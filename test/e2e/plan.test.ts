@@ -216,6 +216,15 @@ describe.concurrent('spaceport plan', () => {
     expect(
       (await outcomeOf(deployment({ values: 'a: \'{{ "{{" }} lookup }}\'' }))).effects,
     ).toMatchObject([{ message: expect.stringContaining("only an admin's plan") }]);
+    await fleet.settle(
+      fleetService(name, [{ name, template: 'echo', valuesFrom: [{ kind: 'Secret', name }] }]),
+    );
+    const rival = deployment();
+    rival.spec.serviceSpec.priority = 101;
+    expect((await outcomeOf(rival)).effects).toMatchObject([
+      { message: expect.stringContaining("only an admin's plan") },
+    ]);
+    expect(JSON.stringify(await planOf([rival]))).toMatch(/password[\\":]+\*\*\*/);
     const { id } = await fleet.client.post('/plans', {}, { objects: [{ object: source }] });
     await expect(editor.send(`/plans/${id}`, {})).rejects.toThrow('no such plan');
   });

@@ -11,6 +11,8 @@ import { eventually, folderWith, root, unique } from '../support/shared.ts';
 import { clientsOf } from '../support/store.ts';
 
 const ALL = ['one', 'two', 'three'];
+/** For a test that waits out a timeout, within which the canary has to say what is wrong. */
+const ALONE = { concurrent: false };
 const TWO = ['one', 'two'];
 const fleet = useFleet({ spaces: ALL, tickSeconds: 3 });
 const services = useServices(fleet);
@@ -34,7 +36,7 @@ async function finish(name, gate) {
 }
 
 describe.concurrent('a rollout', () => {
-  it('takes a broken image to the canary only, and back, as in the example', async () => {
+  it('takes a broken image to the canary only, and back, as in the example', ALONE, async () => {
     await services.label('one', { env: 'staging' });
     const example = readFileSync(join(root, 'examples', 'canary.yaml'), 'utf8').replace('5s', '1s');
     await fleet.kubectl('apply -f -', example.replace('30s', '5m'));
@@ -147,6 +149,27 @@ describe.concurrent('a rollout', () => {
     ]);
   });
 
+  it('takes back only the revision that failed, and deletes by the selector in force', async () => {
+    const name = unique('spared');
+    const spec = byWaves(ALL, {
+      waves: [waveOf('one'), waveOf('two'), waveOf('three', { approval: true })],
+      onFailure: 'Rollback',
+    });
+    await fleet.rollOut(name, version(name, '1'), { ...spec, rollout: undefined });
+    await fleet.put(name, version(name, '2'), spec);
+    await reaches(name, 'AwaitingApproval');
+
+    await fleet.put(name, [...version(name, '3'), configMap(`${name}-bad`, { 'not a key': '' })], {
+      ...spec,
+      ...on('one'),
+    });
+    await reaches(name, 'RolledBack');
+    expect(await dataOn(name, ALL)).toEqual(['1', '2', '1']);
+
+    await fleet.removeAndWait(name);
+    expect(await dataOn(name, ALL)).toEqual([undefined, undefined, undefined]);
+  });
+
   it('widens its selector by waves too', async () => {
     const name = unique('wider');
     const rollout = { waves: [{ name: 'all', percent: 100, approval: true }] };
@@ -247,7 +270,7 @@ describe.concurrent('a rollout', () => {
     await fleet.taps.one.laterChecks(1);
     expect([deletions.length, fleet.taps.one.writesTo(name).length]).toEqual([11, 14]);
 
-    expect(await cli(`rollout approve ${name}`)).toContain('the deletions of revision 3');
+    expect(await cli(`rollout approve ${name}`)).toContain('approved: the deletions');
     await reaches(name, 'Complete');
     expect([await dataOn(`${name}-0`, ['one']), await dataOn(`${name}-13`, ['one'])]).toEqual([
       ['2'],
@@ -255,7 +278,7 @@ describe.concurrent('a rollout', () => {
     ]);
   });
 
-  it('rolls a Helm release back from its canary', async () => {
+  it('rolls a Helm release back from its canary', ALONE, async () => {
     const name = await services.offer(unique('helm'), { 'templates/app.yaml': WORKLOAD });
     const list = (image, timeout) =>
       fleetService(

@@ -85,6 +85,13 @@ describe('a rollout', () => {
     expect(world.admitted).toBe('c');
   });
 
+  it('takes no space for a canary that the revision only leaves', () => {
+    const world = new World({ waves: [{ name: 'one', count: 1 }] }, { a: 'prod', b: 'prod' });
+    world.member('a').leaving = true;
+    world.look();
+    expect(world.admitted).toBe('b');
+  });
+
   it('rounds a percentage up', () => {
     expect(started({ waves: [{ name: 'some', percent: 34 }] }).admitted).toBe('ab');
   });
@@ -252,7 +259,7 @@ function checkedLook(world, finished) {
   return 1;
 }
 
-it('opens no wave early and never passes maxConcurrent, whatever the order of events', () => {
+it('opens no wave early and never passes maxConcurrent, whatever the order of events', async () => {
   let openings = 0;
   const spec = fc.record({
     waves: fc.array(wave, { minLength: 1, maxLength: 3 }),
@@ -261,7 +268,7 @@ it('opens no wave early and never passes maxConcurrent, whatever the order of ev
   });
   const spaces = fc.dictionary(space, fc.constantFrom(...ENVS), { minKeys: 3 });
 
-  fc.assert(
+  await fc.assert(
     fc.property(
       spec,
       spaces,

@@ -1,8 +1,7 @@
 import { expect, it } from 'vitest';
 import { csvCell } from '../../lib/cli/output.ts';
-import { showback } from '../../lib/cli/report.ts';
 import { requestsOf } from '../../lib/kube/requests.ts';
-import { withSample } from '../../lib/resources/reports.ts';
+import { showback, withSample } from '../../lib/resources/reports.ts';
 
 const asks = (cpu, more) => ({ resources: { requests: { cpu } }, ...more });
 

@@ -11,13 +11,13 @@ import { objectsOf, removalsOf } from '../contents.ts';
 import type { Fleet } from '../fleet.ts';
 import { askOf, findSource, type StoredSource, withSurroundings } from '../sources.ts';
 
-async function secretsOf(
+async function layersOf(
   { store }: Fleet,
   source: StoredSource | undefined,
 ): Promise<ValuesLayer[]> {
   if (!source?.resource.spec.services) return [];
   const { list } = bundleIn((await store.resources.revision(source)).content);
-  return list.services.flatMap(({ values }) => values.filter(({ secret }) => secret));
+  return list.services.flatMap(({ values }) => values);
 }
 
 /** One space's share of a plan, or its answer if the cluster need not be asked. */
@@ -36,8 +36,9 @@ export async function previewFor(
     const current = await findSource(fleet, group, source.kind, source.name);
     const hasIt = current !== undefined && askOf(fleet, current, space).goal === 'Apply';
     if (!applies && !hasIt) continue;
-    const had = hasIt ? await secretsOf(fleet, current) : [];
-    const isKnown = ({ from, text }: ValuesLayer): boolean =>
+    const had = hasIt ? await layersOf(fleet, current) : [];
+    const isKnown = ({ from, text, secret }: ValuesLayer): boolean =>
+      !secret ||
       had.some((layer) => layer.text === text) ||
       drafts.some(
         ({ resource, item }) =>
@@ -45,7 +46,7 @@ export async function previewFor(
           from.startsWith(`Secret "${resource.metadata.name}"`) &&
           item.revision?.includes(plan.id),
       );
-    if (guarded && applies && !(await secretsOf(fleet, origin)).every(isKnown))
+    if (guarded && applies && !(await layersOf(fleet, origin)).every(isKnown))
       return {
         effects: [],
         unknown: `${source.name} would bring it values from a Secret for the first time, which only an admin can preview`,
@@ -62,7 +63,7 @@ export async function previewFor(
         salt,
         list: applies ? list : { ...list, deployment: undefined, services: [] },
       },
-      formerSecrets: had,
+      formerValues: had.filter(({ secret }) => !secret),
     });
   }
   return { proposals, adopt, guarded };

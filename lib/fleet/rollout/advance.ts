@@ -16,6 +16,8 @@ const TIMEOUT_TICKS = 10;
 export interface Member {
   name: string;
   labels: Labels | undefined;
+  /** The revision takes the source off it, so it is no canary. */
+  leaving?: boolean;
   /** Of this course. */
   permit: Permit | undefined;
   /** `Held` is by a window, a suspension or another source, and `Unreachable` means that the revision has not got there. */
@@ -187,8 +189,10 @@ function obstacle(
 
 function proceed(stages: Stage<Judged>[], all: Judged[], situation: Situation): Verdict {
   let { course } = situation;
-  if (course.halted) return { course, phase: 'Halted', message: course.halted };
   const failure = failureIn(stages, situation);
+  // One that halted for no fault of the revision's may yet find one.
+  if (course.halted && !(failure?.faulty && situation.spec.onFailure === 'Rollback'))
+    return { course, phase: 'Halted', message: course.halted };
   if (failure) return failure;
   if (situation.paused)
     return {

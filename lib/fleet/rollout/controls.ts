@@ -9,6 +9,7 @@ import {
   latestOf,
   pardoned,
   type RolloutState,
+  refugeOf,
   returnedTo,
   targetOf,
   undoingOf,
@@ -62,7 +63,7 @@ export function undo(
   const waiting = target !== latest && !undoingOf(ledger.rollout, latest);
   const to = toRevision
     ? ledger.history.find(({ revision }) => revision === toRevision)
-    : goodOf(ledger, waiting ? undefined : target.revision);
+    : refugeOf(ledger, waiting ? undefined : target.revision);
   if (!to)
     throw new Refusal(
       'Conflict',

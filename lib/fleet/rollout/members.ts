@@ -1,8 +1,10 @@
 import { AWAITING_APPROVAL, AWAITING_DEPENDENCY } from '../../reconcile/state.ts';
 import { readyOf } from '../../resources/meta.ts';
+import { targetOf } from '../../resources/rollout/ledger.ts';
+import { selects } from '../../resources/selectors.ts';
 import type { Deployment } from '../deployment.ts';
 import type { Member } from './advance.ts';
-import { AWAITING_WAVE, permitIn } from './standing.ts';
+import { AWAITING_WAVE, originAt, permitIn } from './standing.ts';
 
 type State = Pick<Member, 'state' | 'message' | 'healthySince' | 'checkedFor'>;
 
@@ -32,7 +34,15 @@ export function stateOf({ source, space, progress: recorded }: Deployment): Stat
 }
 
 export function memberOf(deployment: Deployment): Member {
-  const { origin, space, permit } = deployment;
+  const { origin, source, space, permit: found } = deployment;
+  const permit = permitIn(origin, found);
   const { name, labels } = space.metadata;
-  return { name, labels, permit: permitIn(origin, permit), ...stateOf(deployment) };
+  const leaving = !selects(
+    originAt(origin, targetOf(origin)).resource.spec.controlPlaneSelector ?? { names: [name] },
+    space.metadata,
+  );
+  // It was let in, and a pause or a halt came before it had started.
+  const stopped =
+    permit && source.behind && ({ state: 'Held', message: 'the rollout is stopped' } as const);
+  return { name, labels, permit, leaving, ...(stopped || stateOf(deployment)) };
 }

@@ -36,6 +36,7 @@ export function reportOn(origin: StoredSource): RolloutReport {
       revision: targetOf(origin).revision,
       message: 'Queued',
     }),
+    paused: origin.rollout.paused !== undefined,
     healthy: health?.status === 'True',
     health: health?.message ?? '',
     history: history.map((entry) => ({

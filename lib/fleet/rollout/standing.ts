@@ -30,7 +30,7 @@ export function originAt(origin: StoredSource, entry: HistoryEntry | undefined):
   if (!entry?.terms) return origin;
   const { resource, item } = origin;
   const { templated, controlPlaneSelector, services, environment } = entry.terms;
-  // Where that revision went is no longer known, so it goes nowhere.
+  // A move to or from an environment is not gone back on.
   const moved = environment !== resource.spec.environment;
   return {
     ...origin,
@@ -38,7 +38,11 @@ export function originAt(origin: StoredSource, entry: HistoryEntry | undefined):
     resource: {
       ...resource,
       metadata: { ...resource.metadata, generation: entry.generation },
-      spec: { ...resource.spec, services, controlPlaneSelector: moved ? {} : controlPlaneSelector },
+      spec: {
+        ...resource.spec,
+        services,
+        controlPlaneSelector: moved ? resource.spec.controlPlaneSelector : controlPlaneSelector,
+      },
       internal: { templated },
     },
   };
@@ -64,6 +68,16 @@ export function permitIn(origin: StoredSource, permit: Permit | undefined): Perm
     : undefined;
 }
 
+/** The revision that a space has, unless that is being taken back. */
+function heldBy(
+  origin: StoredSource,
+  progress: Progress | undefined,
+): { had?: HistoryEntry; withdrawn?: HistoryEntry } {
+  const recorded = progress?.goal === 'None' ? undefined : entryAt(origin, progress?.revision);
+  const undoing = recorded && undoingOf(origin.rollout, recorded);
+  return undoing && !undoing.spared ? { withdrawn: recorded } : { had: recorded };
+}
+
 /** What a source asks of one space. */
 export function sourceOn(
   fleet: Switches,
@@ -72,6 +86,7 @@ export function sourceOn(
   { progress, permit }: Standing = {},
 ): Source {
   const { rollout, resource } = origin;
+  const [latest, target, good] = [latestOf(origin), targetOf(origin), goodOf(origin)];
   const at = (entry: HistoryEntry): Source => {
     const source = askOf(fleet, originAt(origin, entry), space);
     // As an input, an approval starts the job anew that was waiting for it.
@@ -79,40 +94,44 @@ export function sourceOn(
       ? { ...source, approved: true, inputs: `${source.inputs ?? ''}+` }
       : source;
   };
-  let hold = holdOn(origin.freeze, resource.spec, space);
-  if (resource.metadata.deletionTimestamp) return { ...at(latestOf(origin)), hold };
-
-  const target = targetOf(origin);
+  const hold = holdOn(origin.freeze, resource.spec, space);
+  if (resource.metadata.deletionTimestamp) {
+    // The latest selector may be one that never came into force.
+    const deletes = [latest, target, good].some((entry) => entry && at(entry).goal === 'Delete');
+    return { ...at(latest), goal: deletes ? 'Delete' : 'None', hold };
+  }
   const wanted = at(target);
   if (wanted.goal === 'None' || (wanted.goal === 'Delete' && !progress)) return wanted;
 
-  const recorded = progress?.goal === 'None' ? undefined : entryAt(origin, progress?.revision);
-  const withdrawn = recorded !== undefined && undoingOf(rollout, recorded) !== undefined;
-  const had = withdrawn ? undefined : recorded;
-  const rollback = withdrawn || (progress?.rollback && progress.state !== 'Succeeded') || undefined;
-  if (rollback && hold?.reason === OUTSIDE_WINDOW) hold = undefined;
-
-  const admitted = permitIn(origin, permit) !== undefined;
-  const good = goodOf(origin);
-  const waiting = good !== target && !admitted && had !== target;
-  const stays =
-    (hold && had) ||
-    (waiting && (had && had.revision > (good?.revision ?? 0) ? had : good)) ||
-    undefined;
-  const meanwhile = stays && at(stays);
-  if (!meanwhile || (meanwhile.goal !== 'Apply' && stays !== target)) {
-    const check = admitted ? rollout.course?.check : undefined;
-    return waiting
+  const { had, withdrawn } = heldBy(origin, progress);
+  const permitted = permitIn(origin, permit) !== undefined;
+  const stopped =
+    permitted && (rollout.course?.halted !== undefined || rollout.paused !== undefined);
+  const waiting = good !== target && had !== target && (!permitted || stopped);
+  const ahead = had && had.revision > (good?.revision ?? 0) ? had : good;
+  const entry =
+    (hold && had) || (waiting || (had && had.revision > target.revision) ? ahead : target);
+  const source = entry === target ? wanted : entry && at(entry);
+  if (!entry || !source || (entry !== target && source.goal !== 'Apply'))
+    return waiting && wanted.goal === 'Apply'
       ? { ...wanted, hold: hold ?? AWAITING_WAVE, behind: true }
-      : { ...wanted, hold, rollback, check };
-  }
+      : { ...wanted, hold };
+
+  const unfinished = progress?.state !== 'Succeeded' && entry === had;
+  const rollback =
+    (withdrawn ? entry.revision < withdrawn.revision : unfinished && progress?.rollback) ||
+    undefined;
+  // One that could not be reached has yet to start, and must not once it can.
+  const unstarted =
+    stopped && unfinished && progress?.fresh && progress.attempts > 0 ? AWAITING_WAVE : undefined;
   return {
-    ...meanwhile,
+    ...source,
     // The edit that suspends a source is itself a generation, which must not make what it has look outdated.
-    revision: hold && progress && stays === had ? progress.revision : meanwhile.revision,
-    hold,
+    revision: hold && progress && entry === had ? progress.revision : source.revision,
+    hold: rollback && hold?.reason === OUTSIDE_WINDOW ? undefined : (hold ?? unstarted),
     rollback,
-    behind: stays !== target || undefined,
-    check: admitted ? rollout.course?.check : undefined,
+    behind: entry.revision < target.revision || undefined,
+    stalled: (target !== latest && !undoingOf(rollout, latest)) || undefined,
+    check: permitted ? rollout.course?.check : undefined,
   };
 }

@@ -4,10 +4,10 @@ import { uidOf } from '../../resources/meta.ts';
 import {
   barOn,
   DELETION,
-  goodOf,
   latestOf,
   type Permit,
   type RolloutState,
+  refugeOf,
   returnedTo,
   targetOf,
   undoingOf,
@@ -18,7 +18,7 @@ import { type StoredSource, subjectOf } from '../sources.ts';
 import { andOthers } from '../wording.ts';
 import { advance, type Step } from './advance.ts';
 import { memberOf } from './members.ts';
-import { isUnderWay } from './standing.ts';
+import { isUnderWay, permitIn } from './standing.ts';
 
 export interface Steering {
   rollout: RolloutState;
@@ -41,10 +41,16 @@ export function steer(
   const { revision } = targetOf(origin);
   const spec = resource.spec.rollout ?? {};
   const going = state.course?.revision === revision ? state.course : undefined;
+  // A space that is only finishing an earlier removal has no part in this.
+  const members = deployments
+    .filter(
+      ({ source, permit }) => source.goal === 'Apply' || source.behind || permitIn(origin, permit),
+    )
+    .map(memberOf);
   const step = advance({
     spec,
     course: going ?? { revision, startedAt: now, opened: [] },
-    members: deployments.map(memberOf),
+    members,
     paused: state.paused !== undefined,
     approved: (state.approvals ?? [])
       .filter((given) => given.revision === revision)
@@ -52,14 +58,14 @@ export function steer(
     tickMs,
     now,
   });
-  const good = goodOf(origin);
+  const good = refugeOf(origin);
   if (step.faulty && spec.onFailure === 'Rollback' && good)
     return {
       rollout: returnedTo(origin, good, { cause: step.message, automatic: true }),
       permits: new Map(),
     };
   // With no space to try it on, nothing is proved, and the first to be selected must not all get it at once.
-  if (step.phase === 'Complete' && deployments.length === 0)
+  if (step.phase === 'Complete' && members.length === 0)
     return { rollout: { ...state, course: undefined }, permits: new Map() };
   if (step.phase === 'Complete')
     return {
@@ -117,7 +123,8 @@ export function obstacleTo(
 ): Standing | undefined {
   if (origin.resource.metadata.deletionTimestamp) return undefined;
   const bar = barred(origin, deployments);
-  if (bar) return bar;
+  // After an undo to a revision that never came through, that one's waves are what there is to tell.
+  if (bar && (!step || bar.gate || bar.phase === 'Paused')) return bar;
   const braked = deployments.filter(({ progress }) => progress?.reason === AWAITING_APPROVAL);
   if (braked[0]) {
     const message = `${braked[0].space.metadata.name}${andOthers(braked.length)}: ${braked[0].progress?.message}; to go ahead, run: ${commandFor(origin, 'approve')}`;

@@ -7,6 +7,7 @@ export interface Candidate {
   labels: Labels | undefined;
   /** It can be reached, and nothing holds it. */
   available: boolean;
+  leaving?: boolean;
   /** The wave that has reached it already. */
   placedIn: string | undefined;
 }
@@ -40,7 +41,7 @@ export function assignWaves<T extends Candidate>(
       (candidate.available ? 0 : 2) + (size && claimedLater(candidate) ? 1 : 0);
     const room = size && (passed.includes(name) ? 0 : Math.max(0, size - placed.length));
     const taken = [...free]
-      .filter(({ labels }) => matches(selector, labels))
+      .filter(({ labels, leaving }) => matches(selector, labels) && !(size && leaving))
       .sort((a, b) => rank(a) - rank(b) || (a.name < b.name ? -1 : 1))
       .slice(0, room);
     for (const candidate of taken) free.delete(candidate);

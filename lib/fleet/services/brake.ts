@@ -93,7 +93,8 @@ async function review(fleet: Fleet, stored: Stored<ServiceOwner>): Promise<void>
         message: 'held, since it would uninstall from most of its spaces',
       });
   }
-  const behind = brakeOn(owner) === 'Released' ? groupsBehind(owner, bundles) : [];
+  const behind =
+    brakeOn(owner) === 'Released' || owner.spec.suspend ? groupsBehind(owner, bundles) : [];
   for (const group of behind)
     await leases.request({ queue: 'resolve', key: group }, [uidOf(owner)]);
   await reportTo(fleet, { kind: owner.kind, name: owner.metadata.name });

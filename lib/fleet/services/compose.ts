@@ -1,12 +1,12 @@
 import pLimit from 'p-limit';
-import { type Bundle, bundleName } from '../../resources/bundle.ts';
+import { type Bundle, bundleIn, bundleName } from '../../resources/bundle.ts';
 import { secretKind } from '../../resources/config.ts';
 import { helmRepositoryKind } from '../../resources/helm-repository.ts';
 import type { StoredKind } from '../../resources/kind.ts';
 import { groupOf, type Resource, uidOf } from '../../resources/meta.ts';
 import { clusterLabelsOf, type ServiceOwner } from '../../resources/service-owner.ts';
 import type { Stored } from '../../store/resources.ts';
-import { withdrawBundle } from '../bundles.ts';
+import { putBundle, withdrawBundle } from '../bundles.ts';
 import { type Fleet, hint } from '../fleet.ts';
 import type { Chore, GroupView } from '../group-view.ts';
 import { lendLabels } from '../labels.ts';
@@ -16,6 +16,20 @@ import { brakeOn, groupsTouched, isWantedIn } from './owner-status.ts';
 import { reportTo } from './report.ts';
 
 const nameOf = ({ resource }: Stored<Resource>): string => resource.metadata.name;
+
+/** A suspension reaches a bundle even while the brake holds the rest of an edit. Returns whether it wrote. */
+async function suspend(fleet: Fleet, bundle: Stored<Bundle> | undefined): Promise<boolean> {
+  if (!bundle || bundle.resource.spec.suspend) return false;
+  const content = bundleIn((await fleet.store.resources.revision(bundle)).content);
+  const suspended = {
+    ...content,
+    spec: { ...content.spec, suspend: true },
+    internal: { ...content.internal, inputs: undefined },
+  };
+  return Boolean(
+    await putBundle(fleet, groupOf(bundle.resource), bundle.resource.spec.owner, bundle, suspended),
+  );
+}
 
 /** Returns whether it wrote. A write that loses, loses to the planner removing the bundle. */
 async function settle(
@@ -30,7 +44,8 @@ async function settle(
     owner && (!bundle || bundle.resource.spec.owner.uid === uidOf(owner.resource))
       ? owner
       : undefined;
-  if (own && brakeOn(own.resource) !== 'Released') return false;
+  if (own && brakeOn(own.resource) !== 'Released')
+    return own.resource.spec.suspend === true && suspend(fleet, bundle);
   const wanted = own !== undefined && isWantedIn(own.resource, group);
   if (own && groupOf(own.resource))
     await lendLabels(fleet, group, nameOf(own), wanted ? clusterLabelsOf(own.resource) : {});

@@ -14,13 +14,14 @@ export function findingsIn(deeds: Deed[], redact: Redact): Finding[] {
   return deeds
     .flatMap(({ action, ref, before, after }): Finding[] => {
       const object = displayName(ref);
-      if (!before) return [{ action, object }];
+      if (!before)
+        return [{ action, object, message: after ? undefined : 'the server cannot check it yet' }];
       if (!after)
         return [
           {
             action,
             object,
-            message: 'there is no diff, since it needs something else of this change first',
+            message: 'the server cannot check it yet, so there is no diff; Pods may restart',
           },
         ];
       const diff = diffOf(before, after, redact);

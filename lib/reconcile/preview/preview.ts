@@ -4,7 +4,7 @@ import { Unreachable } from '../../kube/errors.ts';
 import { Rehearsal } from '../../kube/rehearsal.ts';
 import { clip } from '../../resources/limits.ts';
 import { displayName, objectKey } from '../../resources/manifest.ts';
-import type { Effect, Outcome } from '../../resources/plan.ts';
+import { boundedEffects, type Effect, type Outcome } from '../../resources/plan.ts';
 import type { PassContext } from '../context.ts';
 import { converge } from '../converge.ts';
 import { inDependencyOrder } from '../dependencies.ts';
@@ -16,9 +16,6 @@ import { Watcher } from '../watcher.ts';
 import { type Finding, findingFor, findingsIn } from './effects.ts';
 import { type Preview, ProposedState } from './proposed-state.ts';
 import { previewReleases } from './releases.ts';
-
-/** An outcome has to fit a request, with room to spare. */
-const DIFF_BYTES = 1_000_000;
 
 async function previewObjects(
   context: PassContext,
@@ -41,16 +38,6 @@ async function previewObjects(
       : [];
   });
   return [...findingsIn(cluster.takeDeeds(), redact), ...obstacles];
-}
-
-function bounded(effects: Effect[]): Effect[] {
-  let bytes = 0;
-  return effects.map((effect) => {
-    bytes += effect.diff?.join().length ?? 0;
-    return effect.diff && bytes > DIFF_BYTES
-      ? { ...effect, diff: ['  (the plan is too long to show this diff)'] }
-      : effect;
-  });
 }
 
 /** What proposals would do on one space. It writes nothing, to the cluster or to the registry. */
@@ -83,13 +70,12 @@ export async function runPreview(
     for (const job of inDependencyOrder(jobs)) {
       const { uid, kind, name, services } = job.source;
       const source = `${kind}/${name}`;
-      const { formerSecrets = [] } =
-        proposals.find((proposal) => proposal.source.uid === uid) ?? {};
+      const { formerValues = [] } = proposals.find((proposal) => proposal.source.uid === uid) ?? {};
       job.progress.adopt = adopt || undefined;
       try {
         await job.prepare(desires);
         const findings = await (services
-          ? previewReleases({ context, cluster, guarded, formerSecrets }, job)
+          ? previewReleases({ context, cluster, guarded, formerValues }, job)
           : previewObjects(context, cluster, job));
         effects.push(...findings.map((finding) => ({ source, ...finding })));
       } catch (error) {
@@ -97,7 +83,7 @@ export async function runPreview(
         effects.push({ source, action: 'refuse', object: source, message: clip(error.message) });
       }
     }
-    return { effects: bounded(effects) };
+    return { effects: boundedEffects(effects) };
   } catch (error) {
     if (!(error instanceof Unreachable)) throw error;
     return { effects: [], unknown: clip(error.message) };

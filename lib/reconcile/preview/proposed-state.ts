@@ -11,8 +11,8 @@ export interface Proposal {
   wanted: Wanted[];
   removals: Removals;
   services?: { list: ServiceList; salt: string };
-  /** The secret values that it has now, which a diff must not show either. */
-  formerSecrets: ValuesLayer[];
+  /** Those of its present values that are not secret, and so may stand on the old side of a diff. */
+  formerValues: ValuesLayer[];
 }
 
 /** One space's share of a plan. */

@@ -34,7 +34,7 @@ import type { Source } from '../state.ts';
 import { type Finding, findingFor, findingsIn } from './effects.ts';
 import type { Preview, Proposal } from './proposed-state.ts';
 
-interface Scene extends Pick<Preview, 'guarded'>, Pick<Proposal, 'formerSecrets'> {
+interface Scene extends Pick<Preview, 'guarded'>, Pick<Proposal, 'formerValues'> {
   context: PassContext;
   cluster: Rehearsal;
 }
@@ -52,6 +52,26 @@ async function hasNewTemplates(
   return words(values.merged).some(
     (word) => typeof word === 'string' && isTemplate(word) && !known.has(word),
   );
+}
+
+/** The release may run any earlier values. Each is taken for secret unless the source has it, or is to have it, in the open. */
+async function formerSecrets(
+  { cluster, context, formerValues }: Scene,
+  { services }: Turn,
+  { values }: PinnedService,
+  running: Revision | undefined,
+): Promise<string[]> {
+  if (!running) return [];
+  const open = new Set<unknown>();
+  for (const layer of [...formerValues, ...values].filter(({ secret }) => !secret)) {
+    const read = await valuesOf(context.helm, [layer], services.context).catch((error: unknown) => {
+      if (!(error instanceof TemplateError)) throw error;
+    });
+    for (const leaf of leavesOf(read?.merged)) open.add(leaf);
+  }
+  return leavesOf((await readRecord(cluster, running)).config)
+    .filter((leaf) => !open.has(leaf) && ['string', 'number'].includes(typeof leaf))
+    .map(String);
 }
 
 async function tryAll({ cluster, sparesExclusions }: Order, objects: Wanted[]): Promise<Finding[]> {
@@ -93,8 +113,8 @@ async function deployment(
   turn: Turn,
   service: PinnedService,
 ): Promise<Finding[] | Failure> {
-  const { cluster, context } = scene;
-  const { entry, source, services } = turn;
+  const { cluster } = scene;
+  const { entry, source } = turn;
   const history = await readHistory(cluster, entry);
   const [[latest], { target }, running] = [history, service, runningRevision(history)];
   const conflict = await conflictIn(turn, latest);
@@ -116,6 +136,11 @@ async function deployment(
     return [
       headline("; its values have new templates for the chart, which only an admin's plan runs"),
     ];
+  const anothers = (isInstalled(latest) && !holds(source, latest)) || service.options.takeOwnership;
+  if (scene.guarded && anothers)
+    return [
+      headline("; it may take over what is not this source's, which only an admin's plan shows"),
+    ];
   const prepared = (!running && (await createNamespace(order))) || (await writeCrds(order));
   if (!Array.isArray(prepared)) return prepared;
   const rehearsal = await rehearse(order);
@@ -128,17 +153,14 @@ async function deployment(
     ];
   }
 
-  const { objects, before, changes } = rehearsal;
+  const { objects, before } = rehearsal;
   const refusal = order.mayAdopt && (await adoptObjects(order, objects));
   if (refusal) return refusal;
-  const moving = new Set(changes.map(({ ref }) => objectKey(ref)));
-  const undiffed = await tryAll(
-    order,
-    objects.filter(({ ref }) => order.mayAdopt || moving.has(objectKey(ref))),
-  );
-  const former = await valuesOf(context.helm, scene.formerSecrets, services.context);
+  // All of them: Helm also puts back what someone has changed by hand.
+  const undiffed = await tryAll(order, objects);
+  const former = await formerSecrets(scene, turn, service, running);
   const redact = redactorOf(
-    [...order.values.secrets, ...former.secrets],
+    [...order.values.secrets, ...former],
     [...objects, ...before].map(({ body }) => body),
   );
   const held = brakeOn(order, rehearsal);

@@ -33,6 +33,8 @@ export interface Undone {
   mark?: string;
   cause: string;
   automatic?: true;
+  /** It goes to no more spaces, but those that have it keep it. */
+  spared?: true;
 }
 
 /** The brake's. Any other gate is the name of a wave, which has no capital. */
@@ -139,6 +141,12 @@ export function goodOf(
   );
 }
 
+/** Where to go back to. A dry run puts nothing on a space, and so would restore nothing. */
+export function refugeOf(ledger: Ledger, before?: number): HistoryEntry | undefined {
+  const good = goodOf(ledger, before);
+  return good?.terms?.services?.syncMode === 'DryRun' ? refugeOf(ledger, good.revision) : good;
+}
+
 export function entryAt(
   { history }: Ledger,
   generation: number | undefined,
@@ -158,7 +166,7 @@ export function pardoned(state: RolloutState, entry: HistoryEntry): RolloutState
   };
 }
 
-/** The state in which every space goes back to `to`, at once. */
+/** The state in which `to` is the target again. A failure takes back only the revision that failed. */
 export function returnedTo(
   ledger: Ledger,
   to: HistoryEntry,
@@ -176,14 +184,15 @@ export function returnedTo(
   return {
     paused: state.paused && Math.max(state.paused, to.revision),
     approvals: state.approvals?.filter(kept),
-    completed: [...new Set([...(state.completed ?? []), to.revision])].filter((revision) =>
-      kept({ revision }),
-    ),
+    completed: state.completed?.filter((revision) => kept({ revision })),
     undone: [
-      ...(state.undone ?? []),
+      ...(state.undone ?? []).map((record) =>
+        why.automatic ? record : { ...record, spared: undefined },
+      ),
       ...passed.map((entry) => ({
         revision: entry.revision,
         mark: entry === bad ? mark : undefined,
+        spared: entry === bad ? undefined : why.automatic,
         ...why,
       })),
     ],
@@ -196,7 +205,7 @@ const HISTORY_BYTES = 100_000;
 /** Keeps the latest `length` revisions, and beyond those, what is in force or on a space. */
 export function trimmed(ledger: Ledger, length: number, onSpaces: ReadonlySet<number>): Ledger {
   const needed = (entry: HistoryEntry): boolean =>
-    [latestOf(ledger), targetOf(ledger), goodOf(ledger)].includes(entry) ||
+    [latestOf(ledger), targetOf(ledger), goodOf(ledger), refugeOf(ledger)].includes(entry) ||
     onSpaces.has(entry.revision);
   let history = ledger.history.filter(
     (entry, index, all) => index >= all.length - length || needed(entry),

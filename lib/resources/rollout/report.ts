@@ -44,6 +44,7 @@ export interface RolloutReport extends RolloutStatus {
   kind: string;
   name: string;
   group: string;
+  paused: boolean;
   healthy: boolean;
   /** Why it is not healthy. */
   health: string;

@@ -3,6 +3,7 @@ import { duration } from '../duration.ts';
 import { dottedName, plainName } from '../meta.ts';
 import { labelSelector } from '../selectors.ts';
 import { healthChecks } from './health-checks.ts';
+import { ROLLED_OUT_KINDS } from './kinds.ts';
 
 // The fields that distributions and lists of services have in common.
 
@@ -10,12 +11,6 @@ export const COMMIT_ANNOTATION = 'spaceport.dev/commit';
 
 /** The wave of the spaces that no other takes. */
 export const LAST_WAVE = 'rest';
-
-export const ROLLED_OUT_KINDS = [
-  'ResourceDistribution',
-  'ClusterDeployment',
-  'MultiClusterService',
-];
 
 const wave = z
   .strictObject({

@@ -1,0 +1,94 @@
+import type { Outcome, PlanReport } from '../../../resources/plan.ts';
+import type { ServiceOwner } from '../../../resources/service-owner.ts';
+import type { Service } from '../../../resources/service-spec.ts';
+import { headOf, path, request, requestAll, resourceRoute } from './request.ts';
+
+// Installing a service is an edit of the space's ClusterDeployment.
+
+const PATIENCE_MS = 180_000;
+
+export interface PlannedInstall {
+  group: string;
+  space: string;
+  /** With a `generation`, it is a merge patch of that one. */
+  object: ReturnType<typeof headOf> & { spec: object };
+  generation: number | undefined;
+  notes: string[];
+  outcome: Outcome;
+}
+
+export async function findDeployment(
+  group: string,
+  space: string,
+): Promise<ServiceOwner | undefined> {
+  return (
+    await requestAll<ServiceOwner>(resourceRoute('clusterdeployments', group), {
+      fieldSelector: `metadata.name=${space}`,
+    })
+  )[0];
+}
+
+export function isSameRelease(
+  a: Pick<Service, 'name' | 'namespace'>,
+  b: Pick<Service, 'name' | 'namespace'>,
+): boolean {
+  return a.name === b.name && (a.namespace ?? a.name) === (b.namespace ?? b.name);
+}
+
+export async function planInstall(
+  group: string,
+  space: string,
+  service: Service,
+): Promise<PlannedInstall> {
+  const existing = await findDeployment(group, space);
+  const listed = existing?.spec.serviceSpec?.services ?? [];
+  const services = listed.some((each) => isSameRelease(each, service))
+    ? listed.map((each) => (isSameRelease(each, service) ? { ...each, ...service } : each))
+    : [...listed, service];
+  const object = {
+    ...headOf('clusterdeployments', 'ClusterDeployment', group, space),
+    spec: { serviceSpec: { services } },
+  };
+  const query = { group };
+  const { id } = await request<{ id: string }>('/plans', {
+    method: 'POST',
+    query,
+    body: { objects: [{ object, patch: existing !== undefined }] },
+  });
+  for (const deadline = Date.now() + PATIENCE_MS; Date.now() < deadline; ) {
+    const { done, outcomes, sources } = await request<PlanReport>(path`/plans/${id}`, { query });
+    if (done) {
+      const outcome = outcomes[0]
+        ? await request<Outcome>(path`/plans/${id}/outcomes/${outcomes[0].id}`, { query })
+        : { effects: [], unknown: 'the space is not there, or is torn down' };
+      return {
+        group,
+        space,
+        object,
+        outcome,
+        generation: existing?.metadata.generation,
+        notes: sources.flatMap(({ notes }) => notes),
+      };
+    }
+    await new Promise((resolve) => setTimeout(resolve, 500));
+  }
+  throw new Error(`${space} has not answered after three minutes.`);
+}
+
+/** The list is written whole, so it must not replace one that the plan has not seen. */
+export async function install({
+  group,
+  space,
+  object,
+  generation,
+}: PlannedInstall): Promise<unknown> {
+  const { metadata } = (await findDeployment(group, space)) ?? {};
+  if (metadata?.generation !== generation)
+    throw new Error("Someone has changed this space's services since the plan. Plan again.");
+  if (!metadata)
+    return request(resourceRoute('clusterdeployments', group), { method: 'POST', body: object });
+  return request(resourceRoute('clusterdeployments', group, space), {
+    method: 'PATCH',
+    body: { ...object, metadata: { resourceVersion: metadata.resourceVersion } },
+  });
+}

@@ -1,0 +1,26 @@
+import { ROLLED_OUT_KINDS } from '../../../resources/rollout/kinds.ts';
+import { path } from './request.ts';
+
+interface Named {
+  kind: string;
+  name: string;
+}
+
+export function jobId(group: string, { kind, name }: Named, space: string): string {
+  return [group, kind.toLowerCase(), name, space].join(':');
+}
+
+export function jobLink(group: string, source: Named, space: string): string {
+  return `/jobs/${jobId(group, source, space)}`;
+}
+
+export function spaceLink(group: string, name: string): string {
+  return path`/spaces/${group}/${name}`;
+}
+
+/** Not every kind of source has a rollout to steer. */
+export function rolloutLink(group: string, { kind, name }: Named): string | undefined {
+  return ROLLED_OUT_KINDS.includes(kind)
+    ? path`/rollouts/${group}/${kind.toLowerCase()}/${name}`
+    : undefined;
+}

@@ -1,0 +1,122 @@
+import type { ReactNode } from 'react';
+import { Link } from 'react-router';
+import type { Environment } from '../../../resources/environment.ts';
+import { useMay } from '../api/caller.ts';
+import { spaceLink } from '../api/links.ts';
+import { useList } from '../api/queries.ts';
+import { headOf, request, resourceRoute } from '../api/request.ts';
+import { Ask } from '../parts/dialog.tsx';
+import { Field, textIn, useOneGroup } from '../parts/filters.tsx';
+import { Empty, Loaded, Page } from '../parts/page.tsx';
+import { SpacePicker } from '../parts/space-picker.tsx';
+import { Status } from '../parts/status.tsx';
+import { Table } from '../parts/table.tsx';
+
+function Create({ group }: { group: string }): ReactNode {
+  const run = (form: FormData): Promise<unknown> => {
+    const [name = '', project, space, namespace] = ['name', 'project', 'space', 'namespace'].map(
+      (field) => textIn(form, field),
+    );
+    return request(resourceRoute('environments', group), {
+      method: 'POST',
+      body: {
+        ...headOf('environments', 'Environment', group, name),
+        spec: { project, space, namespace },
+      },
+    });
+  };
+  return (
+    <Ask
+      primary
+      label="New environment…"
+      title={`New environment in ${group}`}
+      confirm="Create"
+      run={run}
+    >
+      <Field label="Name" name="name" required />
+      <Field label="Project" name="project" required />
+      <SpacePicker group={group} />
+      <Field
+        label="Namespace"
+        name="namespace"
+        required
+        hint="For manifests that name none. It cannot be changed."
+      />
+    </Ask>
+  );
+}
+
+function Rebind({
+  group,
+  environment: { metadata, spec },
+}: {
+  group: string;
+  environment: Environment;
+}): ReactNode {
+  const run = (form: FormData): Promise<unknown> =>
+    request(resourceRoute('environments', group, metadata.name), {
+      method: 'PATCH',
+      body: { spec: { space: textIn(form, 'space') } },
+    });
+  return (
+    <Ask label="Re-bind…" title={`Re-bind ${metadata.name}`} confirm="Re-bind" run={run}>
+      <p>
+        Its distributions are applied to the new space. What they have put on {spec.space} stays
+        there.
+      </p>
+      <SpacePicker group={group} />
+    </Ask>
+  );
+}
+
+function Readiness({ environment: { status } }: { environment: Environment }): ReactNode {
+  const [ready] = status?.conditions ?? [];
+  if (ready?.status === 'False')
+    return (
+      <span className="status bad">
+        <span aria-hidden>⊘</span> {ready.message}
+      </span>
+    );
+  return <Status of={ready ? 'Ready' : 'Pending'} />;
+}
+
+function List({ group }: { group: string }): ReactNode {
+  const may = useMay();
+  return (
+    <Loaded query={useList<Environment>(resourceRoute('environments', group), {}, 3000)}>
+      {(environments) => (
+        <Table
+          label="Environments"
+          rows={environments}
+          keyOf={({ metadata }) => metadata.name}
+          empty="This group has no environments."
+          columns={[
+            ['Name', ({ metadata }) => metadata.name],
+            ['Project', ({ spec }) => spec.project],
+            ['Space', ({ spec }) => <Link to={spaceLink(group, spec.space)}>{spec.space}</Link>],
+            ['Namespace', ({ spec }) => spec.namespace],
+            ['Status', (environment) => <Readiness environment={environment} />, 'long'],
+            may('Admin', group) && [
+              'Action',
+              (environment) => <Rebind group={group} environment={environment} />,
+            ],
+          ]}
+        />
+      )}
+    </Loaded>
+  );
+}
+
+export function Environments(): ReactNode {
+  const [{ group, picker }, may] = [useOneGroup(), useMay()];
+  return (
+    <Page
+      title="Environments"
+      about="A namespace on a space, under a name that distributions can target."
+      actions={group && may('Editor', group) && <Create group={group} />}
+    >
+      <div className="filters">{picker}</div>
+      <div className="card">{group ? <List group={group} /> : <Empty>Loading…</Empty>}</div>
+    </Page>
+  );
+}

@@ -1,0 +1,114 @@
+import { type ReactNode, useState } from 'react';
+import type { RolloutReport } from '../../../resources/rollout/report.ts';
+import { useMay } from '../api/caller.ts';
+import { request } from '../api/request.ts';
+import { Act, Ask } from '../parts/dialog.tsx';
+import { Choice } from '../parts/filters.tsx';
+import { counted } from '../parts/page.tsx';
+
+export function maySteer(
+  may: ReturnType<typeof useMay>,
+  { kind, group }: RolloutReport,
+  role: 'Admin' | 'Viewer',
+): boolean {
+  return may(kind === 'MultiClusterService' ? 'FleetAdmin' : role, group);
+}
+
+/** It keeps to what was waiting when it was opened, though the rollout may move on behind it. */
+function Approval({ report }: { report: RolloutReport }): ReactNode {
+  const [{ gate, revision, waves, message, history, deletions = [] }] = useState(report);
+  const waiting =
+    (gate === 'Deletion' && history.findLast(({ state }) => state === 'Held')?.revision) ||
+    revision;
+  const wave = waves?.find(({ name }) => name === gate);
+  return (
+    <>
+      <input type="hidden" name="gate" value={gate} />
+      <input type="hidden" name="revision" value={waiting} />
+      <p>
+        {wave
+          ? `Revision ${waiting} goes to the wave ${gate}, which has ${counted(wave.spaces, 'space')}.`
+          : message}
+      </p>
+      {deletions.length > 0 && (
+        <ul className="chips">
+          {deletions.map((object) => (
+            <li key={object}>
+              <code>{object}</code>
+            </li>
+          ))}
+        </ul>
+      )}
+    </>
+  );
+}
+
+export function RolloutActions({
+  route,
+  report,
+}: {
+  route: string;
+  report: RolloutReport;
+}): ReactNode {
+  const { group, phase, gate, history, revision, paused } = report;
+  const steer = (verb: string, body = {}): Promise<unknown> =>
+    request(`${route}/${verb}`, { method: 'POST', query: { group }, body });
+  const latest = history.at(-1);
+  const earlier = history
+    .filter(
+      (entry) =>
+        entry !== latest &&
+        ['Current', 'Superseded'].includes(entry.state) &&
+        (entry.revision !== revision || latest?.state === 'Held'),
+    )
+    .toReversed();
+  return (
+    maySteer(useMay(), report, 'Admin') && (
+      <>
+        {gate && (
+          <Ask
+            primary
+            label="Approve…"
+            title={gate === 'Deletion' ? 'Approve these deletions' : `Approve the wave ${gate}`}
+            confirm="Approve"
+            danger={gate === 'Deletion'}
+            run={(form) =>
+              steer('approve', { gate: form.get('gate'), revision: Number(form.get('revision')) })
+            }
+          >
+            <Approval report={report} />
+          </Ask>
+        )}
+        {paused || phase === 'Halted' ? (
+          <Act label="Resume" run={() => steer('resume')} />
+        ) : (
+          <Act label="Pause" run={() => steer('pause')} />
+        )}
+        {earlier.length > 0 && (
+          <Ask
+            label="Undo…"
+            title="Return to an earlier revision"
+            confirm="Undo"
+            danger
+            run={(form) => steer('undo', { toRevision: Number(form.get('to')) })}
+          >
+            <p>
+              Every space returns to it at once, with no waves. The spec stays as it is, and does
+              not go out again by itself.
+            </p>
+            <Choice
+              label="Revision"
+              name="to"
+              options={earlier
+                .toSorted((a, b) => Number(b.state === 'Current') - Number(a.state === 'Current'))
+                .map((entry) => [
+                  String(entry.revision),
+                  [entry.revision, entry.commit, entry.time].filter(Boolean).join(' · '),
+                ])}
+            />
+          </Ask>
+        )}
+      </>
+    )
+  );
+}

@@ -1,0 +1,167 @@
+import { type InputHTMLAttributes, type ReactNode, useEffect, useId, useState } from 'react';
+import { useNavigate, useSearchParams } from 'react-router';
+import type { SpaceSummary } from '../../../resources/overview.ts';
+import { messageOf } from '../../../resources/refusal.ts';
+import { meets, parseLabelQuery } from '../../../resources/selectors.ts';
+import { useGroups } from '../api/queries.ts';
+
+/** A piece of the view's state, kept in the address. Changing a filter goes back to the first page. */
+export function useParam(name: string): [string, (value: string) => void] {
+  const [[params], navigate] = [useSearchParams(), useNavigate()];
+  const set = (value: string): void => {
+    const kept = [...new URLSearchParams(location.search)].filter(
+      ([key]) => key !== name && (name.startsWith('page') || !key.startsWith('page')),
+    );
+    void navigate(
+      { search: String(new URLSearchParams(value ? [...kept, [name, value]] : kept)) },
+      { replace: true },
+    );
+  };
+  return [params.get(name) ?? '', set];
+}
+
+export function Field({
+  label,
+  hint,
+  ...input
+}: { label: string; hint?: string } & InputHTMLAttributes<HTMLInputElement>): ReactNode {
+  const id = useId();
+  return (
+    <div className="field">
+      <label htmlFor={id}>{label}</label>
+      <input
+        id={id}
+        spellCheck={false}
+        autoComplete="off"
+        aria-describedby={hint && `${id}-hint`}
+        {...input}
+      />
+      {hint && (
+        <small id={`${id}-hint`} className="quiet">
+          {hint}
+        </small>
+      )}
+    </div>
+  );
+}
+
+interface ChoiceProps {
+  label: string;
+  /** Each a value, or a value and its text. */
+  options: (string | [string, string])[];
+  name?: string;
+  value?: string;
+  onChange?(value: string): void;
+}
+
+export function Choice({ label, options, name, value, onChange }: ChoiceProps): ReactNode {
+  const id = useId();
+  return (
+    <div className="field">
+      <label htmlFor={id}>{label}</label>
+      <select
+        id={id}
+        name={name}
+        required={Boolean(name)}
+        value={value}
+        onChange={(event) => onChange?.(event.target.value)}
+      >
+        {options
+          .map((option) => (typeof option === 'string' ? [option, option] : option))
+          .map(([key, text]) => (
+            <option key={key} value={key}>
+              {text}
+            </option>
+          ))}
+      </select>
+    </div>
+  );
+}
+
+export function ChoiceFilter({
+  param,
+  ...choice
+}: { param: string } & Pick<ChoiceProps, 'label' | 'options'>): ReactNode {
+  const [value, set] = useParam(param);
+  return <Choice {...choice} value={value} onChange={set} />;
+}
+
+/** It keeps its own text, since the address follows too late for typing. */
+export function TextFilter({
+  param,
+  ...field
+}: {
+  param: string;
+  label: string;
+  placeholder?: string;
+  type?: string;
+  fallback?: string;
+}): ReactNode {
+  const [value, set] = useParam(param);
+  const { fallback = '', ...rest } = field;
+  const [[text, setText], [typing, setTyping]] = [useState(value || fallback), useState(false)];
+  useEffect(() => void (typing || setText(value || fallback)), [value, fallback, typing]);
+  const change = (next: string): void => {
+    setText(next);
+    set(next);
+  };
+  return (
+    <Field
+      {...rest}
+      value={text}
+      onChange={(event) => change(event.target.value)}
+      onFocus={() => setTyping(true)}
+      onBlur={() => setTyping(false)}
+    />
+  );
+}
+
+export function useGroupParam(): string | undefined {
+  return useParam('group')[0] || undefined;
+}
+
+export function GroupFilter(): ReactNode {
+  return (
+    <ChoiceFilter
+      param="group"
+      label="Group"
+      options={[['', 'All'], ...(useGroups().data ?? [])]}
+    />
+  );
+}
+
+/** For a page about one group at a time. */
+export function useOneGroup(): { group: string | undefined; picker: ReactNode } {
+  const [[asked, set], { data: groups = [] }] = [useParam('group'), useGroups()];
+  const group = asked || groups.find((name) => name === 'default') || groups[0];
+  return { group, picker: <Choice label="Group" options={groups} value={group} onChange={set} /> };
+}
+
+/** By name and by label, as `kubectl get -l` takes it. */
+export function useSpaceFilter(): { passes(space: SpaceSummary): boolean; fields: ReactNode } {
+  const [[name], [labels]] = [useParam('name'), useParam('labels')];
+  let [requirements, fault] = [parseLabelQuery(''), ''];
+  try {
+    requirements = parseLabelQuery(labels);
+  } catch (error) {
+    fault = messageOf(error);
+  }
+  return {
+    passes: (space) => space.name.includes(name.trim()) && meets(requirements, space.labels),
+    fields: (
+      <>
+        <TextFilter param="name" label="Name" />
+        <TextFilter param="labels" label="Labels" placeholder="env=prod" />
+        {fault && (
+          <small className="fault" role="status">
+            Not filtered by label: {fault}
+          </small>
+        )}
+      </>
+    ),
+  };
+}
+
+export function textIn(form: FormData, name: string): string {
+  return String(form.get(name) ?? '').trim();
+}

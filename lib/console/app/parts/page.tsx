@@ -1,0 +1,134 @@
+import type { UseQueryResult } from '@tanstack/react-query';
+import { type ReactNode, useEffect, useId, useRef } from 'react';
+
+export function Page({
+  title,
+  about,
+  actions,
+  children,
+}: {
+  title: string;
+  about?: ReactNode;
+  actions?: ReactNode;
+  children: ReactNode;
+}): ReactNode {
+  const heading = useRef<HTMLHeadingElement>(null);
+  // The link that led here may be gone, and the keyboard's place with it.
+  useEffect(() => {
+    if (history.state?.idx && document.activeElement === document.body) heading.current?.focus();
+  }, []);
+  return (
+    <>
+      <title>{`${title} · Spaceport`}</title>
+      <header className="page-head">
+        <div>
+          <h1 ref={heading} tabIndex={-1}>
+            {title}
+          </h1>
+          {about && <p className="quiet">{about}</p>}
+        </div>
+        <div className="row">{actions}</div>
+      </header>
+      {children}
+    </>
+  );
+}
+
+export function Section({
+  title,
+  actions,
+  children,
+}: {
+  title: string;
+  actions?: ReactNode;
+  children: ReactNode;
+}): ReactNode {
+  const id = useId();
+  return (
+    <section className="card" aria-labelledby={id}>
+      <header>
+        <h2 id={id}>{title}</h2>
+        <div className="row">{actions}</div>
+      </header>
+      {children}
+    </section>
+  );
+}
+
+export function Empty({ children }: { children: ReactNode }): ReactNode {
+  return <p className="empty">{children}</p>;
+}
+
+export function Problem({ error }: { error: Error | null }): ReactNode {
+  return (
+    error && (
+      <p className="notice bad" role="alert">
+        {error.message}
+      </p>
+    )
+  );
+}
+
+/** What was last known stays on show when a refresh fails, and is marked as old. */
+export function Loaded<T>({
+  query,
+  children,
+}: {
+  query: UseQueryResult<T>;
+  children(data: T): ReactNode;
+}): ReactNode {
+  const { data, error, dataUpdatedAt, refetch } = query;
+  return (
+    <>
+      {error && (
+        <p className="notice bad" role="alert">
+          <span>
+            {error.message}{' '}
+            {data !== undefined && `This is as of ${new Date(dataUpdatedAt).toLocaleTimeString()}.`}
+          </span>
+          <button type="button" onClick={() => void refetch()}>
+            Try again
+          </button>
+        </p>
+      )}
+      {data !== undefined
+        ? children(data)
+        : !error && (
+            <p className="empty" role="status" aria-busy>
+              Loading…
+            </p>
+          )}
+    </>
+  );
+}
+
+export function Facts({ of }: { of: Record<string, ReactNode> }): ReactNode {
+  return (
+    <dl className="facts">
+      {Object.entries(of).map(
+        ([name, value]) =>
+          value !== undefined &&
+          value !== '' && (
+            <div key={name}>
+              <dt>{name}</dt>
+              <dd>{value}</dd>
+            </div>
+          ),
+      )}
+    </dl>
+  );
+}
+
+export function Time({ at }: { at: string | undefined }): ReactNode {
+  return (
+    at && (
+      <time dateTime={at}>
+        {new Date(at).toLocaleString([], { dateStyle: 'medium', timeStyle: 'medium' })}
+      </time>
+    )
+  );
+}
+
+export function counted(count: number, noun: string): string {
+  return `${count.toLocaleString()} ${noun}${count === 1 ? '' : 's'}`;
+}

@@ -1,0 +1,104 @@
+import type { ReactNode } from 'react';
+import { useParam } from './filters.tsx';
+import { Empty } from './page.tsx';
+
+export type Column<Row> = [
+  heading: string,
+  cell: (row: Row) => ReactNode,
+  className?: 'number' | 'long',
+];
+
+/** One page of many rows, and the buttons that lead to the others. Which page is in the address. */
+export function usePaged<Row>(
+  rows: Row[],
+  size: number,
+  param = 'page',
+): { shown: Row[]; pager: ReactNode } {
+  const [asked, setPage] = useParam(param);
+  const last = Math.max(1, Math.ceil(rows.length / size));
+  const page = Math.min(last, Math.max(1, Number.parseInt(asked, 10) || 1));
+  const shown = rows.slice((page - 1) * size, page * size);
+  const pager = last > 1 && (
+    <div className="pager">
+      <span className="quiet">
+        {(page - 1) * size + 1}–{(page - 1) * size + shown.length} of {rows.length.toLocaleString()}
+      </span>
+      <button
+        type="button"
+        aria-disabled={page === 1}
+        onClick={() => setPage(String(Math.max(1, page - 1)))}
+      >
+        Previous
+      </button>
+      <button
+        type="button"
+        aria-disabled={page === last}
+        onClick={() => setPage(String(Math.min(last, page + 1)))}
+      >
+        Next
+      </button>
+    </div>
+  );
+  return { shown, pager };
+}
+
+/** For what can be wider than the page. A keyboard has to be able to scroll it. */
+export function Scroller({ label, children }: { label: string; children: ReactNode }): ReactNode {
+  return (
+    // biome-ignore lint/a11y/noNoninteractiveTabindex: it scrolls
+    <section className="scroller" aria-label={`${label}, scrollable`} tabIndex={0}>
+      {children}
+    </section>
+  );
+}
+
+interface Props<Row> {
+  label: string;
+  rows: Row[];
+  keyOf(row: Row): string;
+  columns: (Column<Row> | false)[];
+  empty: ReactNode;
+  size?: number;
+}
+
+export function Table<Row>({
+  label,
+  rows,
+  keyOf,
+  columns: given,
+  empty,
+  size = 50,
+}: Props<Row>): ReactNode {
+  const { shown, pager } = usePaged(rows, size, `page-${label.toLowerCase().replace(/\W+/g, '-')}`);
+  const columns = given.filter((column) => column !== false);
+  if (rows.length === 0) return <Empty>{empty}</Empty>;
+  return (
+    <>
+      <Scroller label={label}>
+        <table aria-label={label}>
+          <thead>
+            <tr>
+              {columns.map(([heading, , className]) => (
+                <th key={heading} scope="col" className={className}>
+                  {heading}
+                </th>
+              ))}
+            </tr>
+          </thead>
+          <tbody>
+            {shown.map((row) => (
+              <tr key={keyOf(row)}>
+                {columns.map(([heading, cell, className]) => (
+                  <td key={heading} className={className}>
+                    {cell(row)}
+                  </td>
+                ))}
+              </tr>
+            ))}
+          </tbody>
+        </table>
+      </Scroller>
+      {pager}
+    </>
+  );
+}

@@ -1,0 +1,106 @@
+import { hash, randomBytes, timingSafeEqual } from 'node:crypto';
+import { once } from 'node:events';
+import { createServer, type IncomingMessage, type ServerResponse } from 'node:http';
+import type { AddressInfo } from 'node:net';
+import { buffer } from 'node:stream/consumers';
+import { pipeline } from 'node:stream/promises';
+import type { Client } from '../client/client.ts';
+import type { Call } from '../kube/connection.ts';
+import { messageOf } from '../resources/refusal.ts';
+import { type Assets, loadAssets } from './assets.ts';
+import { API_PREFIX, SECRET_HEADER } from './protocol.ts';
+
+const HEADERS = {
+  'content-security-policy':
+    "default-src 'self'; img-src 'self' data:; frame-ancestors 'none'; base-uri 'none'; form-action 'none'",
+  'x-content-type-options': 'nosniff',
+  'referrer-policy': 'no-referrer',
+  'cross-origin-resource-policy': 'same-origin',
+  'cache-control': 'no-store',
+};
+
+export interface RunningConsole extends Disposable {
+  /** With the secret in its fragment, which a browser sends to nobody. */
+  url: string;
+}
+
+function refuse(response: ServerResponse, code: number, message: string): void {
+  response
+    .writeHead(code, { ...HEADERS, 'content-type': 'application/json' })
+    .end(JSON.stringify({ kind: 'Status', code, message }));
+}
+
+async function forward(
+  client: Client,
+  request: IncomingMessage,
+  response: ServerResponse,
+  path: string,
+): Promise<void> {
+  const [body, type] = [await buffer(request), request.headers['content-type']];
+  const reply = await client.relay(path, {
+    method: request.method as Call['method'],
+    headers: type ? { 'content-type': type } : {},
+    body: body.length > 0 ? body : undefined,
+  });
+  if (typeof reply === 'number')
+    return refuse(response, reply, 'the installation is throttling requests');
+  const { 'content-encoding': encoding, warning } = reply.headers;
+  const headers = {
+    ...HEADERS,
+    'content-type': 'application/json',
+    ...(encoding && { 'content-encoding': encoding }),
+    ...(warning && { warning }),
+  };
+  await pipeline(reply, response.writeHead(reply.statusCode ?? 502, headers));
+}
+
+/**
+ * Serves the console on loopback, and passes its API calls on under the client's credentials. A page
+ * of another site can send requests here too, so each needs this run's secret. That is not in a
+ * cookie, since those go to every port of a host.
+ */
+export async function serveConsole(client: Client, port = 0): Promise<RunningConsole> {
+  const secret = randomBytes(24).toString('base64url');
+  let assets: Promise<Assets> | undefined;
+
+  const handle = async (request: IncomingMessage, response: ServerResponse): Promise<void> => {
+    const { url = '/', headers, socket } = request;
+    const hosts = ['127.0.0.1', 'localhost'].map((name) => `${name}:${socket.localPort}`);
+    if (!hosts.includes(headers.host ?? ''))
+      return refuse(response, 403, `the console answers only at ${hosts[0]}`);
+    if (headers.origin && headers.origin !== `http://${headers.host}`)
+      return refuse(response, 403, 'the console answers only its own pages');
+    if (url.startsWith(`${API_PREFIX}/`)) {
+      const known = timingSafeEqual(
+        hash('sha256', String(headers[SECRET_HEADER]), 'buffer'),
+        hash('sha256', secret, 'buffer'),
+      );
+      return known
+        ? forward(client, request, response, url.slice(API_PREFIX.length))
+        : refuse(
+            response,
+            401,
+            'Open the address that the command printed. It changes with each run.',
+          );
+    }
+    assets ??= loadAssets();
+    const [path = ''] = url.split('?');
+    const asset = (await assets).get(path.startsWith('/assets/') ? path : '/index.html');
+    if (!asset) return refuse(response, 404, 'there is no such file');
+    response.writeHead(200, { ...HEADERS, 'content-type': asset.type }).end(asset.body);
+  };
+
+  const server = createServer((request, response) => {
+    handle(request, response).catch((error: unknown) =>
+      response.headersSent ? response.destroy() : refuse(response, 502, messageOf(error)),
+    );
+  });
+  await once(server.listen(port, '127.0.0.1'), 'listening');
+  return {
+    url: `http://127.0.0.1:${(server.address() as AddressInfo).port}/#${secret}`,
+    [Symbol.dispose]() {
+      server.close();
+      server.closeAllConnections();
+    },
+  };
+}

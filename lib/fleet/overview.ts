@@ -1,0 +1,104 @@
+import pLimit from 'p-limit';
+import { clip } from '../resources/limits.ts';
+import { healthyOf, readyOf } from '../resources/meta.ts';
+import {
+  type Cell,
+  NO_CELL,
+  type Overview,
+  type SourceSummary,
+  type SpaceSummary,
+} from '../resources/overview.ts';
+import { currentStatus } from '../resources/source-status.ts';
+import { type Space, spaceKind } from '../resources/space.ts';
+import { type Deployment, outcomeOf, readDeployments } from './deployment.ts';
+import type { Fleet } from './fleet.ts';
+import { askOf, listSources, type StoredSource, subjectOf } from './sources.ts';
+
+const BY_STATE = { Rejected: 'R', Failed: 'F', Retrying: 'T', Waiting: 'W', Running: 'P' } as const;
+
+function cellOf(deployment: Deployment): Cell | undefined {
+  const { state, reason, health } = outcomeOf(deployment);
+  if (state === 'Queued') return reason ? 'O' : 'P';
+  if (state !== 'Succeeded') return BY_STATE[state];
+  if (deployment.source.goal !== 'Apply') return undefined;
+  if (health?.state === 'Unhealthy') return 'U';
+  if (reason === 'Drifted') return 'D';
+  return health?.state === 'Progressing' ? 'P' : 'H';
+}
+
+/** The status of a source with nothing to report speaks for all its bindings, which are then not read. */
+async function cellsOf(
+  fleet: Fleet,
+  origin: StoredSource,
+  spaces: Space[],
+  quiet: boolean,
+): Promise<string> {
+  const cells = quiet
+    ? new Map(
+        spaces
+          .filter((space) => askOf(fleet, origin, space).goal === 'Apply')
+          .map((space) => [space, 'H']),
+      )
+    : new Map(
+        (await readDeployments(fleet, origin, spaces)).map((deployment) => [
+          deployment.space,
+          cellOf(deployment),
+        ]),
+      );
+  return spaces.map((space) => cells.get(space) ?? NO_CELL).join('');
+}
+
+async function sourceSummary(
+  fleet: Fleet,
+  origin: StoredSource,
+  spaces: Space[],
+): Promise<SourceSummary> {
+  const { kind, metadata } = subjectOf(origin.resource);
+  const status = currentStatus(origin.resource);
+  const [ready, healthy] = [
+    readyOf(status)?.status === 'True',
+    healthyOf(status)?.status === 'True',
+  ];
+  const message = readyOf(status)?.message || healthyOf(status)?.message || '';
+  const { provisioned, selected, rollout } = status;
+  return {
+    kind,
+    name: metadata.name,
+    ready,
+    healthy,
+    message,
+    provisioned,
+    selected,
+    rollout: rollout && { phase: rollout.phase, revision: rollout.revision },
+    cells: await cellsOf(fleet, origin, spaces, ready && healthy && !message && !origin.due),
+  };
+}
+
+function spaceSummary({ metadata: { name, labels = {} }, spec, status }: Space): SpaceSummary {
+  const { phase, provider, version, namespaces } = status;
+  const message = clip(readyOf(status)?.message ?? '', 200) || undefined;
+  return {
+    name,
+    labels,
+    phase,
+    message,
+    provider,
+    region: spec.cluster?.region,
+    version,
+    namespaces,
+    suspended: spec.suspend,
+  };
+}
+
+export async function overviewOf(fleet: Fleet, group: string): Promise<Overview> {
+  const [stored, origins] = await Promise.all([
+    fleet.store.resources.list(spaceKind, { namespace: group }),
+    listSources(fleet, group),
+  ]);
+  const spaces = stored.map(({ resource }) => resource);
+  return {
+    group,
+    spaces: spaces.map(spaceSummary),
+    sources: await pLimit(8).map(origins, (origin) => sourceSummary(fleet, origin, spaces)),
+  };
+}
