@@ -108,11 +108,13 @@ function gateOf(
     : undefined;
 }
 
+/** What has not even applied is told in full by `Ready`. */
 function verdictOnHealth(deployments: Deployment[]): Verdict {
   const states = deployments
     .map((each) => ({
       name: each.space.metadata.name,
       behind: each.source.behind,
+      applied: each.progress?.state === 'Succeeded',
       ...stateOf(each),
     }))
     .filter(({ state }) => state !== 'Healthy');
@@ -121,7 +123,8 @@ function verdictOnHealth(deployments: Deployment[]): Verdict {
   if (!worst) return { reason: 'Healthy', message: '' };
   return {
     reason: unhealthy[0] ? 'Unhealthy' : 'Progressing',
-    message: clip(`${worst.name}: ${worst.message}`, 960) + andOthers(states.length),
+    message:
+      clip(`${worst.name}: ${worst.message}`, worst.applied ? 960 : 200) + andOthers(states.length),
   };
 }
 
@@ -181,7 +184,7 @@ export function summarize(
       : {
           ...(standing ?? {
             phase: jobs ? 'Progressing' : 'Complete',
-            message: jobs?.message ?? '',
+            message: '',
           }),
           revision: target.revision,
           waves: step?.waves,

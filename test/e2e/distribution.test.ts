@@ -123,7 +123,7 @@ describe.concurrent('a distribution', () => {
       [MANAGED_BY]: name,
     });
     expect(await fleet.kubectl(`get resourcedistribution ${name} -o wide`)).toMatch(
-      /^NAME +READY +PROVISIONED +MESSAGE +AGE\n\S+ +True +2\/2 +\d+s\n$/,
+      /^NAME +READY +PROVISIONED +HEALTHY +MESSAGE +AGE\n\S+ +True +2\/2 +True +\d+s\n$/,
     );
     const bindings = JSON.parse(
       await fleet.kubectl(
@@ -145,7 +145,10 @@ describe.concurrent('a distribution', () => {
     const name = unique('update');
     for (const version of ['1', '2', '1']) {
       const stored = await fleet.put(name, [configMap(name, { version })], on('one', 'two'));
-      expect(stored.status).toMatchObject({ provisioned: 0, conditions: [{ status: 'False' }] });
+      expect(stored.status).toMatchObject({
+        provisioned: 0,
+        conditions: [{ status: 'False' }, { status: 'False' }],
+      });
       await fleet.shows(name, { Ready: 'True', Provisioned: '2/2' });
       for (const space of ['one', 'two'])
         expect((await fleet.admins[space].get(configMap(name))).data).toEqual({ version });
@@ -305,7 +308,10 @@ describe.concurrent('a distribution', () => {
 
     const recorded = [];
     using _watch = fleet.intercept((_service, { body }) => {
-      const [, source, state] = /"Item".*"bindings#([\w-]+).*"state":\{"S":"(\w+)/.exec(body) ?? [];
+      const [, source, state] =
+        /"Item".*"bindings#([\w-]+).*"state":\{"S":"(Running|Waiting|Succeeded|Rejected)/.exec(
+          body,
+        ) ?? [];
       recorded.push({ source, state });
     });
 

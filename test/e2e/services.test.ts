@@ -521,7 +521,7 @@ describe.concurrent('services', () => {
 
     await services.fails(source({}, { stopOnConflict: true }), /someone else installed it/);
     expect(await services.history(after)).toEqual([]);
-    await services.fails(source({}), /takeOwnership$/);
+    await services.fails(source({}), /takeOwnership, or run/);
     expect(await services.history(after)).toEqual(['deployed']);
     await services.remove(source());
     expect(await services.echo(name)).toMatchObject({ uid, values: { by: 'hand' } });

@@ -40,7 +40,13 @@ it('wakes each space once, however many sources are new and however often it run
 
   for (let runs = 0; runs < 3; runs++) await planGroup(fleet, 'default', () => true);
 
-  expect(sent.map(({ key }) => key).sort()).toEqual(['default/a', 'default/b', 'default/c']);
+  // The planner's own message is for looking again, should a space not have heard.
+  expect(sent.map(({ key }) => key).sort()).toEqual([
+    'default',
+    'default/a',
+    'default/b',
+    'default/c',
+  ]);
 });
 
 it('lets a source go without waiting for its spaces when its feature is off', async () => {

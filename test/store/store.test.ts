@@ -155,5 +155,5 @@ it('opens what was sealed only for its owner, and only unaltered', async () => {
   expect(`${await sealer.open(sealed, 'mine')}`).toBe('password');
   await expect(sealer.open(sealed, 'theirs')).rejects.toThrow('KMS refuses the data key of theirs');
   sealed[sealed.length - 1] ^= 1;
-  await expect(sealer.open(sealed, 'mine')).rejects.toThrow('unable to authenticate');
+  await expect(sealer.open(sealed, 'mine')).rejects.toThrow('is damaged');
 });

@@ -222,8 +222,11 @@ export function advance(given: Situation): Step {
   const stages = assignWaves(waves, all, opened.slice(0, -1));
   const verdict = proceed(stages, all, { ...given, course: { ...given.course, opened } });
 
-  const reached = verdict.course.opened.length - 1;
-
+  const stateOf = (index: number): WaveStatus['state'] => {
+    const { length } = verdict.course.opened;
+    if (index >= length) return 'Waiting';
+    return index < length - 1 || verdict.gate ? 'Passed' : 'Open';
+  };
   return {
     ...verdict,
     permits: new Map(all.flatMap(({ name, permit }) => (permit ? [[name, permit]] : []))),
@@ -233,7 +236,7 @@ export function advance(given: Situation): Step {
         : earliest([verdict.wakeAt, ...all.map(({ deadline }) => deadline)]),
     waves: stages.map(({ wave, members }, index) => ({
       name: wave.name,
-      state: (['Passed', 'Open', 'Waiting'] as const)[Math.sign(index - reached) + 1] ?? 'Waiting',
+      state: stateOf(index),
       spaces: members.length,
       healthy: members.filter(({ permit, state }) => permit && state === 'Healthy').length,
       failed: members.filter(({ failed }) => failed).length,

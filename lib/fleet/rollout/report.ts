@@ -1,4 +1,4 @@
-import { healthyOf, timestamp } from '../../resources/meta.ts';
+import { healthyOf, readyOf, timestamp } from '../../resources/meta.ts';
 import {
   barOn,
   goodOf,
@@ -34,8 +34,10 @@ export function reportOn(origin: StoredSource): RolloutReport {
     ...(status.rollout ?? {
       phase: 'Progressing',
       revision: targetOf(origin).revision,
-      message: 'Queued',
     }),
+    message:
+      status.rollout?.message ||
+      (status.rollout?.phase === 'Complete' ? '' : (readyOf(status)?.message ?? '')),
     paused: origin.rollout.paused !== undefined,
     healthy: health?.status === 'True',
     health: health?.message ?? '',

@@ -104,7 +104,7 @@ function barred(origin: StoredSource, deployments: Deployment[]): Standing | und
   if (!undoing) return undefined;
   const same =
     undoing.revision === latest.revision ? '' : ` is the same as ${undoing.revision}, which`;
-  const what = `revision ${latest.revision}${same} was ${undoing.automatic ? 'rolled back' : 'undone'}: ${undoing.cause}`;
+  const what = `revision ${latest.revision}${same} was ${undoing.automatic ? 'rolled back:' : 'undone'} ${undoing.cause}`;
   const away = deployments.filter(({ progress }) => progress?.state !== 'Succeeded');
   const [first] = away;
   if (!first) return { phase: undoing.automatic ? 'RolledBack' : 'Undone', message: what };

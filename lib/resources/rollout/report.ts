@@ -24,7 +24,9 @@ export const rolloutStatus = z.strictObject({
     ])
     .describe('Where it stands.'),
   revision: z.int().describe('The revision that spaces are to have.'),
-  message: z.string().describe('What it is waiting for, or what went wrong.'),
+  message: z
+    .string()
+    .describe('What it is waiting for, or what went wrong. Without waves, `Ready` says.'),
   gate: z.string().optional().describe('What needs approval: a wave, or `Deletion`.'),
   waves: z.array(waveStatus).optional().describe('The waves, while they are under way.'),
 });

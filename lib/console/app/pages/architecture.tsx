@@ -1,6 +1,5 @@
 import '@xyflow/react/dist/style.css';
 import {
-  Background,
   Controls,
   type Edge,
   Handle,
@@ -92,7 +91,7 @@ function graphOf(
           source: spec.origin,
           target: idOf(placed),
           ariaLabel: `${spec.origin} is shared with ${idOf(placed)}`,
-          markerEnd: { type: MarkerType.ArrowClosed },
+          markerEnd: { type: MarkerType.ArrowClosed, color: 'var(--accent)' },
         }),
       ),
   );
@@ -165,7 +164,6 @@ export function Architecture(): ReactNode {
                 edgesFocusable={false}
                 deleteKeyCode={null}
               >
-                <Background />
                 <Controls showInteractive={false} />
               </ReactFlow>
             </div>

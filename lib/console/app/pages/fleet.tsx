@@ -12,7 +12,7 @@ import {
 } from '../parts/filters.tsx';
 import { Matrix, type MatrixRow } from '../parts/matrix.tsx';
 import { counted, Empty, Loaded, Page, Section } from '../parts/page.tsx';
-import { isTrouble, Status, stateAt } from '../parts/status.tsx';
+import { isTrouble, Status, stateAt, worstIn } from '../parts/status.tsx';
 import { Table } from '../parts/table.tsx';
 
 interface Concern {
@@ -28,10 +28,7 @@ const STATES: string[] = Object.values(CELLS);
 function concernsIn({ group, spaces, sources }: Overview): Concern[] {
   const ofSources = sources.flatMap((source): Concern[] => {
     const { phase = '' } = source.rollout ?? {};
-    const [letter = '', worst] =
-      Object.entries(CELLS).find(
-        ([key, state]) => isTrouble(state) && source.cells.includes(key),
-      ) ?? [];
+    const [letter = '', worst] = worstIn(source.cells) ?? [];
     const place = spaces[source.cells.indexOf(letter)]?.name ?? '';
     const { name, message } = source;
     if (isTrouble(phase))

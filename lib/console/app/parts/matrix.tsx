@@ -2,7 +2,7 @@ import { type KeyboardEvent, type ReactNode, useState } from 'react';
 import { Link } from 'react-router';
 import type { Overview, SpaceSummary } from '../../../resources/overview.ts';
 import { jobLink, rolloutLink, spaceLink } from '../api/links.ts';
-import { lookOf, Status, stateAt } from './status.tsx';
+import { lookOf, Status, stateAt, worstIn } from './status.tsx';
 import { Scroller, usePaged } from './table.tsx';
 
 export interface MatrixRow {
@@ -42,13 +42,15 @@ function move(event: KeyboardEvent<HTMLTableElement>): void {
 }
 
 export function Matrix({
-  overview: { group, sources },
+  overview: { group, sources: all },
   rows,
 }: {
   overview: Overview;
   rows: MatrixRow[];
 }): ReactNode {
   const { shown, pager } = usePaged(rows, 40, `page-${group}`);
+  // The matrix can be wider than the page, and trouble must not be out of sight.
+  const sources = all.toSorted((a, b) => Number(!worstIn(a.cells)) - Number(!worstIn(b.cells)));
   const [visited, setVisited] = useState('');
   const links = shown.flatMap(({ space, index }) => [
     spaceLink(group, space.name),

@@ -47,6 +47,13 @@ export function stateAt(cells: string, index: number): string | undefined {
   return CELLS[cells[index] as keyof typeof CELLS];
 }
 
+/** The letter and the name of the worst trouble among a source's cells, if there is any. */
+export function worstIn(cells: string): [string, string] | undefined {
+  return Object.entries(CELLS).find(
+    ([letter, state]) => isTrouble(state) && cells.includes(letter),
+  );
+}
+
 export function Status({ of }: { of: string }): ReactNode {
   const { tone, sign } = lookOf(of);
   const words = of
