@@ -1,7 +1,13 @@
+import { enableCompileCache } from 'node:module';
 import { createInterface } from 'node:readline/promises';
-import { createProgram, runProgram } from '../lib/cli/program.ts';
 import type { Terminal } from '../lib/cli/session.ts';
-import { localCommand } from './local.ts';
+
+// Before the rest is loaded, which is most of the time that a short command takes.
+enableCompileCache();
+const [{ createProgram, runProgram }, { localCommand }] = await Promise.all([
+  import('../lib/cli/program.ts'),
+  import('./local.ts'),
+]);
 
 const terminal: Terminal = {
   env: process.env,

@@ -1,28 +1,21 @@
 import { readFileSync } from 'node:fs';
-import { InvokeCommand, LambdaClient } from '@aws-sdk/client-lambda';
+
 import type { APIGatewayProxyEventV2 } from 'aws-lambda';
 import { Authenticator } from '../lib/api/authenticate.ts';
 import { requestOf, resultOf } from '../lib/api/gateway.ts';
 import { ApiServer } from '../lib/api/server.ts';
 import { partitionOf } from '../lib/clouds/partition.ts';
 import { Inspector } from '../lib/fleet/inspect.ts';
-import { clientConfig } from './shared/aws.ts';
+
 import { fleet, lambda, settings } from './shared/runtime.ts';
 import { readApiSettings } from './shared/settings.ts';
 
 const own = readApiSettings();
-const functions = new LambdaClient(clientConfig(settings, 27_000));
 
 const inspector = new Inspector(async (question) => {
-  const { Payload, FunctionError } = await functions.send(
-    new InvokeCommand({
-      FunctionName: own.SPACEPORT_INSPECT_FUNCTION,
-      Payload: JSON.stringify(question),
-    }),
-  );
-  const text = Payload?.transformToString() ?? '';
-  if (FunctionError) throw new Error(`the inspect function failed: ${text}`);
-  return JSON.parse(text);
+  // Loaded late, since few requests need it.
+  const { invoke } = await import('./shared/invoke.ts');
+  return invoke(own.SPACEPORT_INSPECT_FUNCTION, question);
 });
 
 let digest: string | undefined;

@@ -1,7 +1,21 @@
 import { dirname, join } from 'node:path';
-import { buildSync } from 'esbuild';
+import { type BuildOptions, buildSync } from 'esbuild';
 import { modulePath } from './layout.ts';
 import { type FunctionName, functionNames } from './topology.ts';
+
+export const BUILD_OPTIONS: BuildOptions = {
+  bundle: true,
+  platform: 'node',
+  target: 'node24',
+  format: 'esm',
+  mainFields: ['module', 'main'],
+  // Left readable, so that a stack trace means something without a source map.
+  minifySyntax: true,
+  banner: {
+    js: "import { createRequire as __createRequire } from 'node:module'; const require = __createRequire(import.meta.url);",
+  },
+  logLevel: 'error',
+};
 
 export function bundlePath(outdir: string, name: FunctionName): string {
   return join(outdir, name, 'index.mjs');
@@ -12,28 +26,25 @@ export function bundlePath(outdir: string, name: FunctionName): string {
  * the version that was tested and not whichever one Lambda has.
  */
 export function bundleFunctions(outdir: string): void {
-  buildSync({
+  const options = {
+    ...BUILD_OPTIONS,
     absWorkingDir: dirname(import.meta.dirname),
-    entryPoints: [
-      ...functionNames.map((name) => ({
-        in: modulePath(`functions/${name}`),
-        out: `${name}/index`,
-      })),
-      // The API hands this one out.
-      { in: modulePath('bin/agent'), out: 'api/agent' },
-    ],
-    outdir,
     outExtension: { '.js': '.mjs' },
-    bundle: true,
-    platform: 'node',
-    target: 'node24',
-    format: 'esm',
-    mainFields: ['module', 'main'],
-    // Left readable, so that a stack trace means something without a source map.
-    minifySyntax: true,
-    banner: {
-      js: "import { createRequire as __createRequire } from 'node:module'; const require = __createRequire(import.meta.url);",
-    },
-    logLevel: 'error',
+  };
+  const workers = functionNames
+    .filter((name) => name !== 'api')
+    .map((name) => ({ in: modulePath(`functions/${name}`), out: `${name}/index` }));
+  // The API hands the agent out.
+  buildSync({
+    ...options,
+    outdir,
+    entryPoints: [...workers, { in: modulePath('bin/agent'), out: 'api/agent' }],
+  });
+  // Someone waits for this one to start, so what it loads late is not even parsed until then.
+  buildSync({
+    ...options,
+    outdir: join(outdir, 'api'),
+    entryPoints: { index: modulePath('functions/api') },
+    splitting: true,
   });
 }

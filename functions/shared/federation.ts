@@ -1,15 +1,13 @@
-import { KMSClient } from '@aws-sdk/client-kms';
+import { late } from '../../lib/store/late.ts';
 import { Sealer } from '../../lib/store/sealer.ts';
 import { clientConfig } from './aws.ts';
 import { settings } from './runtime.ts';
 
 /** The key is the publisher's, which may be in another region. */
 export function federationSealer(keyArn: string): Sealer {
+  const config = { ...clientConfig(settings), region: keyArn.split(':')[3] ?? settings.AWS_REGION };
   return new Sealer(
-    new KMSClient({
-      ...clientConfig(settings),
-      region: keyArn.split(':')[3] ?? settings.AWS_REGION,
-    }),
+    late(({ KMSClient }) => new KMSClient(config)),
     keyArn,
   );
 }

@@ -2,14 +2,12 @@ import { Logger } from '@aws-lambda-powertools/logger';
 import { injectLambdaContext } from '@aws-lambda-powertools/logger/middleware';
 import { Metrics, MetricUnit } from '@aws-lambda-powertools/metrics';
 import { DynamoDBClient } from '@aws-sdk/client-dynamodb';
-import { KMSClient } from '@aws-sdk/client-kms';
-import { S3Client } from '@aws-sdk/client-s3';
-import { SQSClient } from '@aws-sdk/client-sqs';
 import middy, { type MiddyfiedHandler } from '@middy/core';
 import type { Context } from 'aws-lambda';
 import { EventBus } from '../../lib/clouds/event-bus.ts';
 import type { Fleet } from '../../lib/fleet/fleet.ts';
 import { timingFor } from '../../lib/reconcile/timing.ts';
+import { late } from '../../lib/store/late.ts';
 import { createStore } from '../../lib/store/store.ts';
 import { clientConfig } from './aws.ts';
 import { readSettings, type Settings } from './settings.ts';
@@ -30,9 +28,9 @@ export const fleet: Fleet = {
   store: createStore({
     clients: {
       dynamodb: new DynamoDBClient(config),
-      s3: new S3Client(config),
-      sqs: new SQSClient({ ...config, useQueueUrlAsEndpoint: false }),
-      kms: new KMSClient(config),
+      s3: late(({ S3Client }) => new S3Client(config)),
+      sqs: late(({ SQSClient }) => new SQSClient({ ...config, useQueueUrlAsEndpoint: false })),
+      kms: late(({ KMSClient }) => new KMSClient(config)),
     },
     tableName: settings.SPACEPORT_TABLE,
     bucketName: settings.SPACEPORT_BUCKET,

@@ -1,10 +1,11 @@
-// The inside of one function's thread: what Lambda's Node runtime does around a handler.
+// The inside of one function's thread or process: what Lambda's Node runtime does around a handler.
 import { pathToFileURL } from 'node:url';
 import { parentPort, workerData } from 'node:worker_threads';
 import type { Invocation, Outcome, ThreadData } from './functions.ts';
 
-const { bundle, name, timeoutMs, memoryMb } = workerData as ThreadData;
-const { handler } = await import(pathToFileURL(bundle).href);
+const { bundle, name, timeoutMs, memoryMb } = (workerData ??
+  JSON.parse(process.argv[2] ?? '')) as ThreadData;
+const loaded = import(pathToFileURL(bundle).href);
 
 async function run({ id, event }: Invocation): Promise<Outcome> {
   const deadline = Date.now() + timeoutMs;
@@ -15,6 +16,7 @@ async function run({ id, event }: Invocation): Promise<Outcome> {
     getRemainingTimeInMillis: () => deadline - Date.now(),
   };
   try {
+    const { handler } = await loaded;
     return { id, result: JSON.stringify((await handler(JSON.parse(event), context)) ?? null) };
   } catch (error) {
     console.error(error);
@@ -22,8 +24,8 @@ async function run({ id, event }: Invocation): Promise<Outcome> {
   }
 }
 
-parentPort?.on(
-  'message',
-  (invocation: Invocation) =>
-    void run(invocation).then((outcome) => parentPort?.postMessage(outcome)),
-);
+const answer = (outcome: Outcome): unknown =>
+  parentPort ? parentPort.postMessage(outcome) : process.send?.(outcome);
+const receive = (invocation: Invocation): void => void run(invocation).then(answer);
+if (parentPort) parentPort.on('message', receive);
+else process.on('message', receive).on('disconnect', () => process.exit());

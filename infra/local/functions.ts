@@ -1,4 +1,6 @@
+import { type ChildProcess, fork } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
+import { type EventEmitter, once } from 'node:events';
 import { appendFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { Worker } from 'node:worker_threads';
@@ -27,6 +29,8 @@ export interface FunctionOptions {
   logDir: string;
   /** All of the function's environment: it inherits nothing. */
   env: Record<string, string>;
+  /** In a process, and not a thread. That takes more memory, and can be measured and killed apart. */
+  isolated?: boolean;
 }
 
 /**
@@ -37,8 +41,11 @@ export class LocalFunction {
   readonly #options: FunctionOptions;
   readonly #log: string;
   readonly #pending = new Map<string, PromiseWithResolvers<string>>();
-  #thread: Worker | undefined;
+  #thread: Worker | ChildProcess | undefined;
   #stopped = false;
+  invocations = 0;
+  /** Summed over invocations, as Lambda bills it. */
+  busyMs = 0;
 
   constructor(options: FunctionOptions) {
     this.#options = options;
@@ -47,30 +54,60 @@ export class LocalFunction {
     this.#thread = this.#start();
   }
 
+  get env(): Record<string, string> {
+    return this.#options.env;
+  }
+
+  get busy(): boolean {
+    return this.#pending.size > 0;
+  }
+
+  get pid(): number | undefined {
+    return this.#thread instanceof Worker ? undefined : this.#thread?.pid;
+  }
+
   async invoke<Result>(event: unknown): Promise<Result> {
     if (this.#stopped) throw new Error(`the ${this.#options.name} function has been stopped`);
     this.#thread ??= this.#start();
     const id = randomUUID();
     const outcome = Promise.withResolvers<string>();
     this.#pending.set(id, outcome);
-    this.#thread.postMessage({ id, event: JSON.stringify(event) } satisfies Invocation);
-    return JSON.parse(await outcome.promise.finally(() => this.#pending.delete(id)));
+    const [invocation, started]: [Invocation, number] = [
+      { id, event: JSON.stringify(event) },
+      performance.now(),
+    ];
+    if (this.#thread instanceof Worker) this.#thread.postMessage(invocation);
+    else this.#thread.send(invocation);
+    try {
+      return JSON.parse(await outcome.promise);
+    } finally {
+      this.#pending.delete(id);
+      this.invocations++;
+      this.busyMs += performance.now() - started;
+    }
   }
 
   /** As Lambda does in time: the next invocation is a cold start. */
   async recycle(): Promise<void> {
     while (this.#pending.size > 0)
       await Promise.allSettled([...this.#pending.values()].map(({ promise }) => promise));
-    await this.#thread?.terminate();
+    await this.kill();
   }
 
   async stop(): Promise<void> {
     this.#stopped = true;
-    await this.#thread?.terminate();
+    await this.kill();
   }
 
-  #start(): Worker {
-    const { name, bundles, env } = this.#options;
+  /** Whatever it is doing. The next invocation is a cold start. */
+  async kill(): Promise<void> {
+    const running = this.#thread;
+    if (running instanceof Worker) await running.terminate();
+    else if (running?.kill('SIGKILL')) await once(running, 'exit');
+  }
+
+  #start(): Worker | ChildProcess {
+    const { name, bundles, env, isolated } = this.#options;
     const { timeoutSeconds, memoryMb } = functions[name];
     const workerData: ThreadData = {
       bundle: bundlePath(bundles, name),
@@ -78,24 +115,27 @@ export class LocalFunction {
       timeoutMs: timeoutSeconds * 1000,
       memoryMb,
     };
-    const thread = new Worker(modulePath('infra/local/function-thread'), {
-      workerData,
-      env,
-      execArgv: [],
-      stdout: true,
-      stderr: true,
-    });
+    const runtime = modulePath('infra/local/function-thread');
+    // Lambda tells V8 how much memory there is, and it collects garbage accordingly.
+    const execArgv = [
+      `--max-old-space-size=${Math.floor(memoryMb * 0.9)}`,
+      `--max-semi-space-size=${Math.floor(memoryMb / 60)}`,
+    ];
+    const thread = isolated
+      ? fork(runtime, [JSON.stringify(workerData)], { env, execArgv, silent: true })
+      : new Worker(runtime, { workerData, env, execArgv: [], stdout: true, stderr: true });
+    const events: EventEmitter = thread;
     const log = (text: string | Buffer): void =>
       void (this.#stopped || appendFileSync(this.#log, text));
-    thread.stdout.on('data', log);
-    thread.stderr.on('data', log);
-    thread.on('error', (error: Error) => log(`${error.stack}\n`));
-    thread.on('message', (outcome: Outcome) => {
+    thread.stdout?.on('data', log);
+    thread.stderr?.on('data', log);
+    events.on('error', (error: Error) => log(`${error.stack}\n`));
+    events.on('message', (outcome: Outcome) => {
       const waiting = this.#pending.get(outcome.id);
       if ('result' in outcome) waiting?.resolve(outcome.result);
       else waiting?.reject(new Error(outcome.error));
     });
-    thread.on('exit', () => {
+    events.on('exit', () => {
       this.#thread = undefined;
       for (const { reject } of this.#pending.values())
         reject(new Error(`the ${name} function exited; see ${this.#log}`));

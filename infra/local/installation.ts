@@ -46,6 +46,10 @@ export interface InstallationOptions {
   tickSeconds: number;
   driftEvery: number;
   discoverEvery?: number;
+  /** For measuring: a process for each function, fewer invocations at once, and no ticks but the caller's. */
+  isolated?: boolean;
+  maxConcurrency?: number;
+  scheduled?: boolean;
   features?: Feature[];
   daprRepository?: string;
   /** With another installation's `topic`, it only subscribes. Without a `subscription`, it only publishes. */
@@ -138,17 +142,24 @@ export async function startInstallation(
       SPACEPORT_GOOGLE_ENDPOINTS: JSON.stringify(options.google ?? NO_GOOGLE),
       SPACEPORT_AZURE_ENDPOINTS: JSON.stringify(options.azure ?? NO_AZURE),
     };
-    const local = new LocalFunction({ name, bundles, logDir, env });
+    const local = new LocalFunction({ name, bundles, logDir, env, isolated: options.isolated });
     cleanup.defer(() => local.stop());
     aws.functions.set(name, local);
     return local;
   });
 
   for (const queue of queueNames)
-    startPoller(sqs, queue, wiring.queueUrls[queue], functions[queue], cleanup);
+    startPoller(
+      sqs,
+      queue,
+      wiring.queueUrls[queue],
+      functions[queue],
+      cleanup,
+      options.maxConcurrency,
+    );
   const inbox = subscription && (await topic?.subscribe());
   if (inbox) startPoller(inbox.sqs, 'federate', inbox.queueUrl, functions.federate, cleanup);
-  startSchedule(functions.schedule, tickSeconds * 1000, cleanup);
+  if (options.scheduled !== false) startSchedule(functions.schedule, tickSeconds * 1000, cleanup);
   const { endpoint, ca } = await startGateway(functions.api, cleanup);
 
   const token = (): Promise<string> => {

@@ -33,8 +33,9 @@ export function startPoller(
   QueueUrl: string,
   target: LocalFunction,
   cleanup: Cleanup,
+  maxConcurrency: number = queues[queue].maxConcurrency,
 ): void {
-  const { batchSize, maxConcurrency } = queues[queue];
+  const { batchSize } = queues[queue];
   const stop = new AbortController();
   const running = new Set<Promise<void>>();
   cleanup.defer(() => stop.abort());

@@ -1,7 +1,7 @@
 import { buffer } from 'node:stream/consumers';
 import { gunzipSync, gzipSync } from 'node:zlib';
 import { FAILSAFE_SCHEMA, load } from 'js-yaml';
-import { extract, pack } from 'tar-stream';
+
 import { valueAt } from '../resources/json.ts';
 import { clip, limits, megabytes } from '../resources/limits.ts';
 import { messageOf } from '../resources/refusal.ts';
@@ -28,7 +28,7 @@ async function filesOf(
   if (depth > MAX_DEPTH) throw new Error(`its subcharts are nested more than ${MAX_DEPTH} deep`);
   const tar = gunzipSync(archive, { maxOutputLength: Math.max(1, budget.bytes) });
   budget.bytes -= tar.length;
-  const entries = extract();
+  const entries = (await import('tar-stream')).extract();
   entries.end(tar);
   const files: File[] = [];
   for await (const entry of entries) {
@@ -78,7 +78,7 @@ export async function inspectChart(archive: Buffer): Promise<PinnedChart> {
  * it which subcharts the values enable, and so which CRDs there are.
  */
 export async function withoutTemplates(archive: Buffer): Promise<Buffer> {
-  const tar = pack();
+  const tar = (await import('tar-stream')).pack();
   for (const [path, content] of await filesOf(archive)) {
     if (!TEMPLATE_FILE.test(path))
       tar.entry({ name: path.replace(/\.tgz\/[^/]+(?=\/)/g, '') }, content);

@@ -71,9 +71,11 @@ async function takeTurn(
   const news = new Set<string>(stored.due || turn.interrupted ? [ALL_SOURCES] : []);
   let reportedAt = Date.now();
   const report = async (): Promise<void> => {
-    await store.leases.request(planTask(stored.resource), [...news]);
+    // Taken out first, since jobs go on finishing meanwhile. A turn that fails counts as interrupted.
+    const topics = [...news];
     news.clear();
     reportedAt = Date.now();
+    await store.leases.request(planTask(stored.resource), topics);
   };
   const saved = async (
     source: Source,

@@ -1,6 +1,8 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import pLimit from 'p-limit';
 import { isCheckOwed } from '../reconcile/decide.ts';
 import { earliest } from '../reconcile/timing.ts';
+import type { SourceResource } from '../resources/bundle.ts';
 import { environmentKind } from '../resources/environment.ts';
 import { sameJson } from '../resources/json.ts';
 import { limits } from '../resources/limits.ts';
@@ -16,6 +18,7 @@ import {
 import type { SourceStatus } from '../resources/source-status.ts';
 import { type Space, spaceKey, spaceKind } from '../resources/space.ts';
 import type { Turn } from '../store/leases.ts';
+import type { Stored } from '../store/resources.ts';
 import { type Deployment, deploymentOf, outcomeOf, readDeployments } from './deployment.ts';
 import { recordEnvironment } from './environments.ts';
 import { ALL_SOURCES, type Fleet, planTask } from './fleet.ts';
@@ -27,6 +30,20 @@ import { summarize } from './summary.ts';
 
 /** After this many ticks, a space that has not taken up a revision is presumed not to have heard. */
 const REWAKE_TICKS = 2;
+
+/** Reading every binding again after each report would grow with the square of the fleet. */
+const REST_MS = { perSource: 30, perBinding: 0.4, atMost: 45_000 };
+
+/** Half of what DynamoDB gives one partition key. */
+const READ_UNITS_PER_SECOND = 1500;
+/** Each pass writes a binding twice, and one key takes 1,000 writes. */
+const MAX_PASSES_PER_SECOND = 250;
+
+/** How many spaces may start in a second. Each lists its group's sources twice. */
+export function paceFor(sources: Stored<SourceResource>[]): number {
+  const bytes = sources.reduce((sum, { item }) => sum + JSON.stringify(item).length, 0);
+  return Math.min(MAX_PASSES_PER_SECOND, READ_UNITS_PER_SECOND / (2 * Math.ceil(bytes / 4096)));
+}
 
 interface SourcePlan {
   origin: StoredSource;
@@ -87,9 +104,11 @@ function planSource(
     rollout.course?.check,
     rollout.approvals?.length,
   ].join(' ');
-  const recent =
-    previous?.internal?.woken === woken && now - previous.internal.wokenAt < REWAKE_TICKS * tickMs;
-  const internal = recent ? previous.internal : { woken, wokenAt: now };
+  const same = previous?.internal?.woken === woken ? previous.internal : undefined;
+  // While spaces keep finishing, the others' messages are most likely just further down the queue.
+  const moving = same !== undefined && status.provisioned > (previous?.provisioned ?? 0);
+  const recent = moving || (same !== undefined && now - same.wokenAt < REWAKE_TICKS * tickMs);
+  const internal = recent && !moving ? same : { woken, wokenAt: now };
   return {
     ...plan,
     status: { ...status, internal },
@@ -144,7 +163,12 @@ async function record(
   return plan.wake;
 }
 
-async function takeTurn(fleet: Fleet, group: string, turn: Turn): Promise<number | undefined> {
+async function takeTurn(
+  fleet: Fleet,
+  group: string,
+  turn: Turn,
+  rest: { untilMs: number },
+): Promise<number | undefined> {
   const { topics, interrupted } = turn;
   const { store } = fleet;
   // Read before the sources, so that no mark is cleared for a change that they do not reflect.
@@ -174,16 +198,24 @@ async function takeTurn(fleet: Fleet, group: string, turn: Turn): Promise<number
     planSource(fleet, origin, await readDeployments(fleet, origin, spaces), byName, Date.now()),
   );
   const keys = new Set((await pLimit(8).map(plans, (plan) => record(fleet, plan, turn))).flat());
-  await store.queues.wake([...keys].map((key) => ({ queue: 'apply', key })));
+  await store.queues.wake(
+    [...keys].map((key) => ({ queue: 'apply', key })),
+    0,
+    paceFor(sources),
+  );
   await pLimit(8).map(environments, (environment) =>
     recordEnvironment(fleet, environment, byName.has(environment.resource.spec.space)),
   );
+  const restMs = active.length * (REST_MS.perSource + spaces.length * REST_MS.perBinding);
+  rest.untilMs = Date.now() + Math.min(REST_MS.atMost, restMs);
   return earliest(plans.map(({ dueAt }) => dueAt));
 }
 
 /** Opens waves, wakes the spaces that are behind, sums bindings into status, and finishes deletions. */
 export function planGroup(fleet: Fleet, group: string, hasTime: () => boolean): Promise<void> {
-  return fleet.store.leases.run({ queue: 'plan', key: group }, hasTime, (turn) =>
-    takeTurn(fleet, group, turn),
-  );
+  const rest = { untilMs: 0 };
+  return fleet.store.leases.run({ queue: 'plan', key: group }, hasTime, async (turn) => {
+    if (rest.untilMs > Date.now()) await sleep(rest.untilMs - Date.now());
+    return takeTurn(fleet, group, turn, rest);
+  });
 }

@@ -23,7 +23,8 @@ import { grantFor } from './grants.ts';
 import { claimOrRival } from './identity.ts';
 import { afterProbe, type ProbeResult } from './reachability.ts';
 import { notifyOfSpace, withdraw } from './registration.ts';
-import { RegistryState } from './space-state.ts';
+import { listSources, type StoredSource } from './sources.ts';
+import { RegistryState, type SpaceHooks } from './space-state.ts';
 
 /** A probe that waited this long in the queue has been overtaken by later ones. */
 const STALE_MS = 3 * 60_000;
@@ -83,9 +84,14 @@ async function record(
   telemetry.info(`space ${status.phase}`, { space: applyTask(space).key, detail: message });
 }
 
-async function checkDrift(fleet: Fleet, space: Space, cluster: Cluster): Promise<void> {
+async function checkDrift(
+  fleet: Fleet,
+  space: Space,
+  cluster: Cluster,
+  sources: SpaceHooks['sources'],
+): Promise<void> {
   try {
-    const state = new RegistryState(fleet, space, { connect: async () => cluster });
+    const state = new RegistryState(fleet, space, { connect: async () => cluster, sources });
     await fleet.store.leases.request(applyTask(space), await findSuspects(state, cluster));
   } catch (error) {
     // The cluster went quiet, or a pass replaced an inventory under us. The next check will tell.
@@ -142,6 +148,7 @@ async function probeSpace(
   connector: Connector,
   key: string,
   { scheduledAt, drift }: ProbeMessage,
+  sources: SpaceHooks['sources'],
 ): Promise<void> {
   const { group, name } = splitSpaceKey(key);
   const stored = await fleet.store.resources.get(spaceKind, group, name);
@@ -160,7 +167,7 @@ async function probeSpace(
     );
     await record(fleet, stored, result, scheduledAt);
     if (!('version' in result)) return;
-    if (drift) await checkDrift(fleet, space, cluster);
+    if (drift) await checkDrift(fleet, space, cluster, sources);
     await discoverIfDue(fleet, space, takeCensus.bind(null, cluster));
   } catch (error) {
     if (!(error instanceof Unreachable)) throw error;
@@ -178,8 +185,14 @@ export async function probeSpaces(
   message: ProbeMessage,
 ): Promise<void> {
   if (Date.now() - message.scheduledAt > STALE_MS) return;
+  const listed = new Map<string, Promise<StoredSource[]>>();
+  const sources = (group: string): Promise<StoredSource[]> => {
+    const list = listed.get(group) ?? listSources(fleet, group);
+    listed.set(group, list);
+    return list;
+  };
   const results = await Promise.allSettled(
-    message.spaces.map((key) => probeSpace(fleet, connector, key, message)),
+    message.spaces.map((key) => probeSpace(fleet, connector, key, message, sources)),
   );
   const failure = results.find((result) => result.status === 'rejected');
   if (failure) throw failure.reason;

@@ -18,6 +18,8 @@ import { factsOf, listSources, type StoredSource, subjectOf } from './sources.ts
 
 export interface SpaceHooks {
   connect?(space: Space): Promise<Cluster>;
+  /** For a look that writes nothing, and so can share its reading of a group's sources with others. */
+  sources?(group: string): Promise<StoredSource[]>;
   saved?(source: Source, before: Progress | undefined, after: Progress): Promise<void>;
 }
 
@@ -42,7 +44,7 @@ export class RegistryState implements SpaceState {
       this.#fleet.store.resources.get(spaceKind, group, this.#space.metadata.name, {
         includeRetired: true,
       }),
-      listSources(this.#fleet, group),
+      this.#hooks.sources?.(group) ?? listSources(this.#fleet, group),
     ]);
     if (!stored || uidOf(stored.resource) !== uidOf(this.#space)) {
       throw new Superseded(`${spaceKey(this.#space)} is no longer the same space`);

@@ -2,7 +2,7 @@ import { hash } from 'node:crypto';
 import pLimit from 'p-limit';
 import { valueAt } from '../resources/json.ts';
 import { clip } from '../resources/limits.ts';
-import type { Manifest } from '../resources/manifest.ts';
+import { kindKey, type Manifest } from '../resources/manifest.ts';
 import type { Labels, ObjectMeta } from '../resources/meta.ts';
 import type { HealthCheck } from '../resources/rollout/health-checks.ts';
 import { addressOf, type Cluster } from './cluster.ts';
@@ -19,6 +19,7 @@ import {
   whyNotReady,
 } from './health.ts';
 import type { Entry } from './inventory.ts';
+import { CRD } from './stages.ts';
 
 const PODS_LOOKED_AT = 50;
 
@@ -122,7 +123,17 @@ export async function assess(
     entry.health !== undefined &&
     !entry.health.message &&
     entry.health.check === markOf(checkFor(entry, checks));
-  const live = await survey(cluster, judged.filter(wasHealthy), labelSelector);
+  const isDefinition = (entry: Entry): boolean =>
+    kindKey(entry) === CRD && !checkFor(entry, checks);
+  const live = await survey(
+    cluster,
+    judged.filter((entry) => wasHealthy(entry) || isDefinition(entry)),
+    labelSelector,
+  );
+  for (const [entry, { resourceVersion, deletionTimestamp }] of live) {
+    if (isDefinition(entry) && !deletionTimestamp && (await cluster.discovery.serves(entry.name)))
+      entry.health = { resourceVersion };
+  }
   await pLimit(8).map(
     judged.filter(
       (entry) => !wasHealthy(entry) || entry.drifted || isHealthStale(entry, live.get(entry)),

@@ -204,7 +204,9 @@ export class Cluster {
   #apply(address: Address, body: Manifest, { query, headers }: Call): Promise<Manifest> {
     return this.#send(address, {
       method: 'PATCH',
-      query: { force: 'true', fieldValidation: 'Strict', ...query },
+      // An apply refuses unknown fields whatever this says. Anything else only has the server parse
+      // the body a second time, in search of repeated keys, which this JSON cannot have.
+      query: { force: 'true', fieldValidation: 'Ignore', ...query },
       headers: { 'content-type': 'application/apply-patch+yaml', ...headers },
       body: { ...body, metadata: { ...body.metadata, namespace: address.namespace } },
     });

@@ -2,6 +2,7 @@ import type { IncomingHttpHeaders, IncomingMessage } from 'node:http';
 import { Agent, request } from 'node:https';
 import { pipeline } from 'node:stream';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { createSecureContext } from 'node:tls';
 import { createGunzip } from 'node:zlib';
 import { parseJson } from '../resources/json.ts';
 import { ApiError, Unreachable, unreachableFrom } from './errors.ts';
@@ -59,6 +60,11 @@ function parseReply(text: string): unknown {
   }
 }
 
+/** One context for all its sockets, each of which would otherwise parse the certificates again. */
+function agentTrusting(ca: string | undefined): Agent {
+  return new Agent({ keepAlive: true, secureContext: createSecureContext({ ca }) });
+}
+
 /** Raw JSON to one Kubernetes-style API over kept-alive TLS. Redirects are never followed. */
 export class Connection {
   #options: ConnectionOptions;
@@ -66,7 +72,7 @@ export class Connection {
 
   constructor(options: ConnectionOptions) {
     this.#options = options;
-    this.#agent = options.agent ?? new Agent({ keepAlive: true, ca: options.ca });
+    this.#agent = options.agent ?? agentTrusting(options.ca);
   }
 
   get server(): string {
@@ -159,7 +165,7 @@ export class Connection {
     if (!now || (now.server === before.server && now.ca === before.ca)) return false;
     this.#options = { ...this.#options, server: now.server, ca: now.ca };
     this.#agent.destroy();
-    this.#agent = new Agent({ keepAlive: true, ca: now.ca });
+    this.#agent = agentTrusting(now.ca);
     return true;
   }
 

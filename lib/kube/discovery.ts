@@ -65,6 +65,20 @@ export class Discovery {
     return undefined;
   }
 
+  /** Whether what has been discovered shows the CRD of this name to be established. Reading it can take a megabyte. */
+  async serves(definition: string): Promise<boolean> {
+    const [plural, group] = [
+      definition.slice(0, definition.indexOf('.')),
+      definition.slice(definition.indexOf('.') + 1),
+    ];
+    const known = [...this.#lists].filter(([path]) => path.startsWith(`/apis/${group}/`));
+    const lists = await Promise.allSettled(known.map(([, list]) => list));
+    return lists.some(
+      (list) =>
+        list.status === 'fulfilled' && list.value?.resources?.some(({ name }) => name === plural),
+    );
+  }
+
   forgetAll(): void {
     this.#lists.clear();
   }

@@ -1,7 +1,9 @@
+import pLimit from 'p-limit';
 import type { Helm } from '../helm/program.ts';
 import { TemplateError } from '../helm/render.ts';
 import type { Cluster } from '../kube/cluster.ts';
 import { Unreachable } from '../kube/errors.ts';
+import { inCompany } from './company.ts';
 import type { PassContext } from './context.ts';
 import { converge } from './converge.ts';
 import { decide } from './decide.ts';
@@ -31,6 +33,8 @@ import {
 } from './state.ts';
 import { earliest, type Timing } from './timing.ts';
 import { Watcher } from './watcher.ts';
+
+const JOBS_AT_ONCE = 8;
 
 export interface PassOptions {
   helm: Helm;
@@ -151,7 +155,7 @@ async function runAll(
   watcher: Watcher,
   options: PassOptions & Pick<PassContext, 'requeue'> & Company,
 ): Promise<unknown[]> {
-  const errors: unknown[] = [];
+  const [errors, limit] = [[] as unknown[], pLimit(JOBS_AT_ONCE)];
   const attempt = async (job: Job, step: Promise<unknown>): Promise<unknown> => {
     try {
       return await step;
@@ -167,32 +171,35 @@ async function runAll(
     cluster = await open(state, (await watcher.view()).space, options.timing);
   } catch (error) {
     if (!(error instanceof Unreachable)) throw error;
-    for (const job of jobs) await attempt(job, giveUp(job, error, options.timing));
+    await limit.map(jobs, (job) => attempt(job, giveUp(job, error, options.timing)));
     return errors;
   }
 
   try {
     const desires = new Desires(state, options.helm, cluster.server);
     const context = { ...options, state, cluster, watcher, desires };
-    const prepared: Job[] = [];
-    for (const job of jobs) if (await attempt(job, prepare(job, desires))) prepared.push(job);
+    // Rendering starts a Helm process, and memory is sized for one of those at a time.
+    const rendering = pLimit(1);
+    const ready = await limit.map(jobs, (job) =>
+      attempt(job, job.source.profile ? rendering(prepare, job, desires) : prepare(job, desires)),
+    );
+    const prepared = jobs.filter((_, index) => ready[index]);
     // A deletion marks its source and then reads bindings. Having written the bindings, read the
     // sources, and one of the two is sure to see the other.
     await watcher.reread();
 
     let lost: Unreachable | undefined;
-    for (const job of prepared) {
-      const step = async (): Promise<void> => {
-        try {
-          if (!lost) return await run(job, context);
-        } catch (error) {
-          if (!(error instanceof Unreachable)) throw error;
-          lost = error;
-        }
-        await giveUp(job, lost, options.timing);
-      };
-      await attempt(job, step());
-    }
+    const step = async (job: Job): Promise<void> => {
+      try {
+        if (!lost) return await run(job, context);
+      } catch (error) {
+        if (!(error instanceof Unreachable)) throw error;
+        lost = error;
+      }
+      await giveUp(job, lost, options.timing);
+    };
+    for (const company of inCompany(prepared))
+      await limit.map(company, (job) => attempt(job, step(job)));
     return errors;
   } finally {
     cluster.close();

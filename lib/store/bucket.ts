@@ -1,13 +1,7 @@
-import {
-  DeleteObjectCommand,
-  GetObjectCommand,
-  PutObjectCommand,
-  paginateListObjectsV2,
-  type S3Client,
-} from '@aws-sdk/client-s3';
-import { getSignedUrl } from '@aws-sdk/s3-request-presigner';
+import type { S3Client } from '@aws-sdk/client-s3';
 import pLimit from 'p-limit';
 import { Superseded } from '../reconcile/state.ts';
+import type { Late } from './late.ts';
 
 /** The bucket's top-level folders. */
 export const folders = {
@@ -22,23 +16,25 @@ export const folders = {
 
 /** Reports apart, objects are written once under a fresh key, or their digest, and never changed, so a reader needs no lock. */
 export class Bucket {
-  readonly #client: S3Client;
+  readonly #client: Late<S3Client>;
   readonly #name: string;
 
-  constructor(client: S3Client, name: string) {
+  constructor(client: Late<S3Client>, name: string) {
     this.#client = client;
     this.#name = name;
   }
 
   async put(key: string, body: Buffer): Promise<void> {
-    await this.#client.send(new PutObjectCommand({ Bucket: this.#name, Key: key, Body: body }));
+    const { sdk, client } = await this.#client();
+    await client.send(new sdk.PutObjectCommand({ Bucket: this.#name, Key: key, Body: body }));
   }
 
   /** Throws `Superseded` if the object is gone, which it is only once nothing points to it. */
   async get(key: string): Promise<Buffer> {
+    const { sdk, client } = await this.#client();
     try {
-      const { Body } = await this.#client.send(
-        new GetObjectCommand({ Bucket: this.#name, Key: key }),
+      const { Body } = await client.send(
+        new sdk.GetObjectCommand({ Bucket: this.#name, Key: key }),
       );
       if (!Body) throw new Error(`S3 returned no body for ${key}`);
       return Buffer.from(await Body.transformToByteArray());
@@ -50,22 +46,25 @@ export class Bucket {
   }
 
   /** A URL at which anyone can get the object, for five minutes. */
-  link(key: string): Promise<string> {
-    return getSignedUrl(this.#client, new GetObjectCommand({ Bucket: this.#name, Key: key }), {
+  async link(key: string): Promise<string> {
+    const { sdk, client } = await this.#client();
+    return sdk.getSignedUrl(client, new sdk.GetObjectCommand({ Bucket: this.#name, Key: key }), {
       expiresIn: 300,
     });
   }
 
   async delete(key: string): Promise<void> {
-    await this.#client.send(new DeleteObjectCommand({ Bucket: this.#name, Key: key }));
+    const { sdk, client } = await this.#client();
+    await client.send(new sdk.DeleteObjectCommand({ Bucket: this.#name, Key: key }));
   }
 
   async deleteFolder(
     folder: string,
     spares: (key: string) => boolean = () => false,
   ): Promise<void> {
+    const { sdk, client } = await this.#client();
     const input = { Bucket: this.#name, Prefix: `${folder}/` };
-    for await (const { Contents = [] } of paginateListObjectsV2({ client: this.#client }, input)) {
+    for await (const { Contents = [] } of sdk.paginateListObjectsV2({ client }, input)) {
       await pLimit(16).map(Contents, ({ Key }) =>
         Key && !spares(Key) ? this.delete(Key) : undefined,
       );

@@ -1,7 +1,8 @@
-import { SendMessageBatchCommand, type SQSClient } from '@aws-sdk/client-sqs';
+import type { SQSClient } from '@aws-sdk/client-sqs';
 import pLimit from 'p-limit';
 import * as z from 'zod';
 import type { Task } from './due.ts';
+import type { Late } from './late.ts';
 
 export type QueueName = Task['queue'] | 'probe';
 
@@ -21,6 +22,8 @@ export const messages = {
 export type ProbeMessage = z.infer<typeof messages.probe>;
 
 const SPACES_PER_PROBE = 25;
+/** The largest fleet then takes two thirds of a tick. */
+const PROBES_PER_SECOND = 250;
 const MAX_DELAY_SECONDS = 900;
 
 export function chunks<T>(items: T[], size: number): T[][] {
@@ -30,21 +33,27 @@ export function chunks<T>(items: T[], size: number): T[][] {
 }
 
 export class Queues {
-  readonly #client: SQSClient;
+  readonly #client: Late<SQSClient>;
   readonly #urls: Partial<Record<QueueName, string>>;
 
-  constructor(client: SQSClient, urls: Partial<Record<QueueName, string>>) {
+  constructor(client: Late<SQSClient>, urls: Partial<Record<QueueName, string>>) {
     this.#client = client;
     this.#urls = urls;
   }
 
-  async wake(tasks: Task[], delayMs = 0): Promise<void> {
-    const delay = Math.min(MAX_DELAY_SECONDS, Math.max(0, Math.ceil(delayMs / 1000)));
+  /** With `perSecond`, they arrive no faster than that, unless the longest delay would not be enough. */
+  async wake(tasks: Task[], delayMs = 0, perSecond = Number.POSITIVE_INFINITY): Promise<void> {
+    const pace = Math.max(perSecond, tasks.length / MAX_DELAY_SECONDS);
+    const delayOf = (index: number): number =>
+      Math.min(
+        MAX_DELAY_SECONDS,
+        Math.max(0, Math.ceil(delayMs / 1000)) + Math.floor(index / pace),
+      );
     for (const [queue, some] of Map.groupBy(tasks, (task) => task.queue)) {
       await this.#send(
         queue,
         some.map(({ key }) => ({ key })),
-        delay,
+        delayOf,
       );
     }
   }
@@ -53,23 +62,28 @@ export class Queues {
     return this.#send(
       'probe',
       chunks(spaces, SPACES_PER_PROBE).map((some) => ({ spaces: some, ...rest })),
-      0,
+      (index) => Math.floor((index * SPACES_PER_PROBE) / PROBES_PER_SECOND),
     );
   }
 
-  async #send(queue: QueueName, bodies: object[], DelaySeconds: number): Promise<void> {
+  async #send(
+    queue: QueueName,
+    bodies: object[],
+    delayOf: (index: number) => number,
+  ): Promise<void> {
     const QueueUrl = this.#urls[queue];
     if (!QueueUrl) throw new Error(`this function is not set up to send to the ${queue} queue`);
-    await pLimit(8).map(chunks(bodies, 10), async (batch) => {
-      let Entries = batch.map((body, index) => ({
+    const { sdk, client } = await this.#client();
+    await pLimit(8).map(chunks([...bodies.entries()], 10), async (batch) => {
+      let Entries = batch.map(([index, body]) => ({
         Id: String(index),
         MessageBody: JSON.stringify(body),
-        DelaySeconds,
+        DelaySeconds: delayOf(index),
       }));
       // SQS reports entries that failed inside a successful reply.
       for (let tries = 1; Entries.length > 0; tries++) {
-        const { Failed = [] } = await this.#client.send(
-          new SendMessageBatchCommand({ QueueUrl, Entries }),
+        const { Failed = [] } = await client.send(
+          new sdk.SendMessageBatchCommand({ QueueUrl, Entries }),
         );
         Entries = Entries.filter(({ Id }) => Failed.some((failure) => failure.Id === Id));
         if (Entries.length > 0 && tries === 3) {

@@ -1,5 +1,6 @@
 import { createCipheriv, createDecipheriv, randomBytes } from 'node:crypto';
-import { DecryptCommand, GenerateDataKeyCommand, type KMSClient } from '@aws-sdk/client-kms';
+import type { KMSClient } from '@aws-sdk/client-kms';
+import type { Late } from './late.ts';
 
 const FORMAT = 1;
 const IV_BYTES = 12;
@@ -18,17 +19,18 @@ const REFUSALS = ['InvalidCiphertextException', 'IncorrectKeyException', 'Valida
  * encryption context: what was sealed for one object cannot be opened as another's.
  */
 export class Sealer {
-  readonly #client: KMSClient;
+  readonly #client: Late<KMSClient>;
   readonly #keyId: string;
 
-  constructor(client: KMSClient, keyId: string) {
+  constructor(client: Late<KMSClient>, keyId: string) {
     this.#client = client;
     this.#keyId = keyId;
   }
 
   async seal(plain: Buffer, owner: string): Promise<Buffer> {
-    const { Plaintext: key, CiphertextBlob: wrapped } = await this.#client.send(
-      new GenerateDataKeyCommand({
+    const { sdk, client } = await this.#client();
+    const { Plaintext: key, CiphertextBlob: wrapped } = await client.send(
+      new sdk.GenerateDataKeyCommand({
         KeyId: this.#keyId,
         KeySpec: 'AES_256',
         EncryptionContext: { owner },
@@ -47,9 +49,10 @@ export class Sealer {
       throw new Unsealable(`sealed data has unknown format ${sealed[0]}`);
     const ivAt = 3 + sealed.readUInt16BE(1);
     const tagAt = ivAt + IV_BYTES;
-    const { Plaintext: key } = await this.#client
+    const { sdk, client } = await this.#client();
+    const { Plaintext: key } = await client
       .send(
-        new DecryptCommand({
+        new sdk.DecryptCommand({
           KeyId: this.#keyId,
           CiphertextBlob: sealed.subarray(3, ivAt),
           EncryptionContext: { owner },

@@ -11,6 +11,7 @@ import { Charts } from './charts.ts';
 import { Claims } from './claims.ts';
 import { overdueTasks, type Task } from './due.ts';
 import { Grants } from './grants.ts';
+import type { Late } from './late.ts';
 import { Leases, type LeaseTerms } from './leases.ts';
 import { Parcels } from './parcels.ts';
 import { Permits } from './permits.ts';
@@ -23,7 +24,12 @@ import { Sealer } from './sealer.ts';
 import { Table } from './table.ts';
 
 export interface StoreOptions {
-  clients: { dynamodb: DynamoDBClient; s3: S3Client; sqs: SQSClient; kms: KMSClient };
+  clients: {
+    dynamodb: DynamoDBClient;
+    s3: Late<S3Client>;
+    sqs: Late<SQSClient>;
+    kms: Late<KMSClient>;
+  };
   tableName: string;
   bucketName: string;
   keyId: string;

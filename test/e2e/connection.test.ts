@@ -20,7 +20,7 @@ import { clusterRef, useFleet } from '../support/fleet.ts';
 import { configMap, DELETE, deployment, distribution, on, secret } from '../support/manifests.ts';
 import { fleetService, onSpaces, repository, useServices } from '../support/services.ts';
 import { eventually, folderWith, root, run, shared, succeeded, unique } from '../support/shared.ts';
-import { clientsOf } from '../support/store.ts';
+import { clientsOf, forStore } from '../support/store.ts';
 
 // One cluster's whole life, so the tests of this file run in order. Spaceport has no other way to it.
 
@@ -93,7 +93,7 @@ beforeAll(async () => {
   admin = fleet.admins.two;
   store = createStore({
     ...fleet.installation.wiring,
-    clients: clientsOf(fleet.aws, fleet.cleanup),
+    clients: forStore(clientsOf(fleet.aws, fleet.cleanup)),
   });
   const files = await readChart(join(root, 'examples', 'charts', 'dapr'));
   for (const version of ['1.10.2', '1.11.0'])

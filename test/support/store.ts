@@ -6,6 +6,7 @@ import { startAws } from '../../infra/local/aws/endpoint.ts';
 import { ACCOUNT } from '../../infra/local/aws/iam.ts';
 import { localClientConfig, provision } from '../../infra/local/aws/provision.ts';
 import { timingFor } from '../../lib/reconcile/timing.ts';
+import { late } from '../../lib/store/late.ts';
 import { createStore } from '../../lib/store/store.ts';
 import { iam } from './shared.ts';
 
@@ -23,12 +24,17 @@ export function clientsOf({ endpoint }, cleanup) {
   return clients;
 }
 
+/** Clients in the form that the store takes them. */
+export function forStore({ dynamodb, s3, sqs, kms }) {
+  return { dynamodb, s3: late(() => s3), sqs: late(() => sqs), kms: late(() => kms) };
+}
+
 /** The real store on stand-ins of its own, with no function running. `sent` gathers its messages. */
 export async function startStore(leaseTerms) {
   const cleanup = new AsyncDisposableStack();
   const aws = await startAws(iam, cleanup);
   const wiring = await provision(aws.endpoint, iam.issue(TESTER), cleanup);
-  const clients = clientsOf(aws, cleanup);
+  const clients = forStore(clientsOf(aws, cleanup));
   const store = createStore({ ...wiring, clients, leaseTerms });
   const sent = [];
   aws.interceptors.add((service, { body }) => {

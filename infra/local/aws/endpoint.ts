@@ -1,8 +1,9 @@
-import { Agent, createServer } from 'node:http';
+import { createServer, type IncomingMessage, type Server } from 'node:http';
+import { Readable } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
 import dynalite from 'dynalite';
 import { buildApp } from 'fauxqs';
-import { forward } from '../forward.ts';
+
 import type { LocalFunction } from '../functions.ts';
 import { type Cleanup, guarded, LOOPBACK, listen } from '../serve.ts';
 import { type EksCluster, eks } from './eks.ts';
@@ -22,27 +23,45 @@ export interface LocalAws extends StsState {
   functions: Map<string, LocalFunction>;
   /** Each sees every call first, and may change its body, or throw an `AwsError` to fail it. */
   interceptors: Set<(service: string, request: AwsRequest) => void | Promise<void>>;
+  /** Each is told of every call once it has been answered. */
+  observers: Set<(service: string, request: AwsRequest, replyBytes: number) => void>;
 }
 
-async function startLibraries(cleanup: Cleanup): Promise<Record<string, string>> {
-  const database = dynalite({ createTableMs: 0 });
-  // The proxy in front keeps its connections, and must not find one closed under it.
-  database.keepAliveTimeout = 0;
-  const dynamodb = `http://${LOOPBACK}:${await listen(database, cleanup)}`;
-
-  // Built and bound here, because fauxqs's own launcher listens on every interface.
+/** Returns the servers of the services that libraries stand in for. They listen nowhere, and get their requests from ours. */
+async function startLibraries(cleanup: Cleanup): Promise<Map<string, Server>> {
   const app = buildApp({ logger: false, defaultRegion: REGION });
   await app.ready();
-  app.server.keepAliveTimeout = 0;
   cleanup.defer(() => app.close());
-  const messaging = `http://${LOOPBACK}:${await listen(app.server, cleanup)}`;
-  return { dynamodb, sqs: messaging, sns: messaging, s3: messaging };
+  return new Map([
+    ['dynamodb', dynalite({ createTableMs: 0 })],
+    ...['sqs', 'sns', 's3'].map((service) => [service, app.server] as const),
+  ]);
+}
+
+/** The request again, with its body unread. */
+function replayed(
+  { socket, httpVersion, rawHeaders }: IncomingMessage,
+  { body, method, url, headers }: AwsRequest,
+): Readable {
+  const sized = {
+    ...headers,
+    'content-length': String(body.length),
+    'transfer-encoding': undefined,
+  };
+  return Object.assign(Readable.from([body], { objectMode: false }), {
+    socket,
+    httpVersion,
+    rawHeaders,
+    method,
+    url,
+    headers: sized,
+  });
 }
 
 /** One loopback endpoint for all of AWS. A call's signature says which service it is for. */
 export async function startAws(iam: Iam, cleanup: Cleanup): Promise<LocalAws> {
   const libraries = await startLibraries(cleanup);
-  const agent = cleanup.adopt(new Agent({ keepAlive: true }), (held) => held.destroy());
+
   const state: Omit<LocalAws, 'endpoint'> = {
     roles: new Map(),
     clusters: [],
@@ -50,6 +69,7 @@ export async function startAws(iam: Iam, cleanup: Cleanup): Promise<LocalAws> {
     events: [],
     functions: new Map(),
     interceptors: new Set(),
+    observers: new Set(),
   };
 
   const answer = (service: string, request: AwsRequest): AwsReply | Promise<AwsReply> => {
@@ -69,12 +89,17 @@ export async function startAws(iam: Iam, cleanup: Cleanup): Promise<LocalAws> {
       const { method = 'GET', url = '/', headers } = incoming;
       const request = { method, url, headers, body: await buffer(incoming) };
       const service = signatureOf(request).credential.split('/')[3] ?? 'sts';
+      const { socket } = incoming;
+      const sent = socket.bytesWritten;
+      response.on('finish', () => {
+        for (const observe of state.observers)
+          observe(service, request, socket.bytesWritten - sent);
+      });
       let reply: AwsReply;
       try {
         for (const intercept of state.interceptors) await intercept(service, request);
-        const library = Object.hasOwn(libraries, service) && libraries[service];
-        if (library)
-          return await forward(incoming, request.body, response, { server: library, agent });
+        const library = libraries.get(service);
+        if (library) return void library.emit('request', replayed(incoming, request), response);
         reply = await answer(service, request);
       } catch (error) {
         if (!(error instanceof AwsError)) throw error;

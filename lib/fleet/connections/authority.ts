@@ -6,7 +6,7 @@ import { groupOf, type Resource, timestamp } from '../../resources/meta.ts';
 import type { Space } from '../../resources/space.ts';
 import type { Stored } from '../../store/resources.ts';
 import type { Fleet } from '../fleet.ts';
-import { type Certificates, issueCertificates } from './certificates.ts';
+import type { Certificates } from './certificates.ts';
 import type { ConnectionRecord, Declared } from './record.ts';
 import { lifetimeMs, renewalAt } from './renewal.ts';
 
@@ -51,6 +51,8 @@ async function renew(
     labels: space.metadata.labels,
     generation: (found?.resource.metadata.generation ?? 0) + 1,
   };
+  // Loaded late: it is large, and `api` imports this module only to read.
+  const { issueCertificates } = await import('./certificates.ts');
   const authority = {
     apiVersion: 'v1',
     kind: authorityKind.kind,

@@ -73,8 +73,10 @@ function heldBy(
   origin: StoredSource,
   progress: Progress | undefined,
 ): { had?: HistoryEntry; withdrawn?: HistoryEntry } {
-  const recorded = progress?.goal === 'None' ? undefined : entryAt(origin, progress?.revision);
+  const recorded = entryAt(origin, progress?.revision);
   const undoing = recorded && undoingOf(origin.rollout, recorded);
+  // A space that only the failed revision's selector let go of keeps what it had, like the others.
+  if (progress?.goal === 'None' && !undoing?.spared) return {};
   return undoing && !undoing.spared ? { withdrawn: recorded } : { had: recorded };
 }
 

@@ -22,7 +22,7 @@ export function Effects({ effects, empty }: { effects: Effect[]; empty: string }
         {shown.map(({ action, object, message, diff = [] }) => (
           <li key={`${action} ${object}`}>
             <span className={`status ${TONES[action] ?? 'busy'}`}>{action}</span>{' '}
-            <code>{object}</code> {message}
+            <code>{object}</code> <span className="quiet">{message}</span>
             {diff.length > 0 && (
               <Scroller label={`Changes to ${object}`}>
                 <pre>
