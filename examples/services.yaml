@@ -29,5 +29,5 @@ spec:
       - name: greeter
         template: greeter-1
         values: |
-          greeting: Hello from {{ .Cluster.metadata.name }} in {{ .Space.region }}
+          greeting: Hello from {{ .Cluster.metadata.name }} in {{ .Space.region | default "no region" }}
           replicas: {{ if eq .Cluster.metadata.labels.env "prod" }}3{{ else }}1{{ end }}

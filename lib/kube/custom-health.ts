@@ -20,7 +20,8 @@ function typed(value: unknown): unknown {
 /** True, false, or why it cannot say, which is usually that a field is not there yet. */
 function test(expression: string, object: Manifest): boolean | string {
   try {
-    limited.run = () => cel.evaluate(expression, typed(object) as Manifest);
+    const environment = cel();
+    limited.run = () => environment.evaluate(expression, typed(object) as Manifest);
     const result: unknown = call.runInContext(limited, { timeout: TIME_LIMIT_MS });
     return typeof result === 'boolean' ? result : 'it is neither true nor false';
   } catch (error) {

@@ -2,8 +2,13 @@ import { Environment } from '@marcbachmann/cel-js';
 import * as z from 'zod';
 import { messageOf } from '../refusal.ts';
 
-/** An object's top-level fields are the variables. */
-export const cel = new Environment({ unlistedVariablesAreDyn: true, enableOptionalTypes: true });
+let environment: Environment | undefined;
+
+/** An object's top-level fields are the variables. It is slow to build, and most invocations never need it. */
+export function cel(): Environment {
+  environment ??= new Environment({ unlistedVariablesAreDyn: true, enableOptionalTypes: true });
+  return environment;
+}
 
 /** The library goes on to draw the expression, over several lines. */
 export function celMessage(error: unknown): string {
@@ -14,7 +19,7 @@ const expression = z
   .string()
   .max(1000)
   .superRefine((text, context) => {
-    const { valid, type, error } = cel.check(text);
+    const { valid, type, error } = cel().check(text);
     if (valid && (type === 'bool' || type === 'dyn')) return;
     context.addIssue({
       code: 'custom',
