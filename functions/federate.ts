@@ -1,6 +1,6 @@
 import { SendMessageCommand, SQSClient } from '@aws-sdk/client-sqs';
-
 import { type Inbox, receive } from '../lib/fleet/federation/receive.ts';
+import { refuseWhileImporting } from '../lib/fleet/freeze.ts';
 import { clientConfig } from './shared/aws.ts';
 import { rawConsumer } from './shared/consumer.ts';
 import { federationSealer } from './shared/federation.ts';
@@ -24,4 +24,7 @@ const inbox: Inbox = {
   },
 };
 
-export const handler = rawConsumer(0, (body) => receive(fleet, inbox, body));
+export const handler = rawConsumer(0, async (body) => {
+  await refuseWhileImporting(fleet);
+  await receive(fleet, inbox, body);
+});

@@ -1,3 +1,4 @@
+import { refuseWhileImporting } from '../lib/fleet/freeze.ts';
 import { planGroup } from '../lib/fleet/plan.ts';
 import { messages } from '../lib/store/queues.ts';
 import { consumer } from './shared/consumer.ts';
@@ -6,6 +7,7 @@ import { fleet } from './shared/runtime.ts';
 /** Enough for one more turn over a large group. */
 const RESERVE_MS = 150_000;
 
-export const handler = consumer(messages.plan, RESERVE_MS, ({ key }, hasTime) =>
-  planGroup(fleet, key, hasTime),
-);
+export const handler = consumer(messages.plan, RESERVE_MS, async ({ key }, hasTime) => {
+  await refuseWhileImporting(fleet);
+  await planGroup(fleet, key, hasTime);
+});

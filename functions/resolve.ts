@@ -5,6 +5,7 @@ import { SNSClient } from '@aws-sdk/client-sns';
 import { Ecr } from '../lib/clouds/ecr.ts';
 import { SecretsManager } from '../lib/clouds/secrets-manager.ts';
 import { Topic } from '../lib/federation/topic.ts';
+import { refuseWhileImporting } from '../lib/fleet/freeze.ts';
 import { resolve } from '../lib/fleet/resolve.ts';
 import { messages } from '../lib/store/queues.ts';
 import { clientConfig } from './shared/aws.ts';
@@ -35,6 +36,7 @@ const reach = {
       : undefined,
 };
 
-export const handler = consumer(messages.resolve, RESERVE_MS, ({ key }, hasTime) =>
-  resolve(fleet, reach, key, hasTime),
-);
+export const handler = consumer(messages.resolve, RESERVE_MS, async ({ key }, hasTime) => {
+  await refuseWhileImporting(fleet);
+  await resolve(fleet, reach, key, hasTime);
+});

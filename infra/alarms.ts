@@ -1,59 +1,101 @@
-import { Duration } from 'aws-cdk-lib';
-import type { HttpApi } from 'aws-cdk-lib/aws-apigatewayv2';
-import { ComparisonOperator, type Metric, TreatMissingData } from 'aws-cdk-lib/aws-cloudwatch';
+import {
+  type Alarm,
+  ComparisonOperator,
+  type CreateAlarmOptions,
+  MathExpression,
+  type Metric,
+  TreatMissingData,
+} from 'aws-cdk-lib/aws-cloudwatch';
 import { SnsAction } from 'aws-cdk-lib/aws-cloudwatch-actions';
 import type { ITopic } from 'aws-cdk-lib/aws-sns';
 import { Construct } from 'constructs';
-import type { FunctionName, InboxName } from './topology.ts';
+import { counter, type Watched } from './signals.ts';
 import type { WorkQueue } from './work-queue.ts';
-import type { Worker } from './worker.ts';
 
-export interface AlarmsProps {
-  queues: Partial<Record<InboxName, WorkQueue>>;
-  workers: Record<FunctionName, Worker>;
-  api: HttpApi;
-  topic: ITopic | undefined;
-}
+/** Over the longest delay that a message is sent with. */
+const MAX_AGE_SECONDS = 20 * 60;
 
+/** Every period is five minutes. `docs/operations.md` says what to do about each alarm. */
 export class Alarms extends Construct {
-  constructor(scope: Construct, id: string, { queues, workers, api, topic }: AlarmsProps) {
-    super(scope, id);
-    const onAny = (
-      name: string,
-      metric: Metric,
-      evaluationPeriods: number,
-      alarmDescription: string,
-    ): void => {
-      const alarm = metric.with({ period: Duration.minutes(5) }).createAlarm(this, name, {
-        alarmDescription,
-        threshold: 0,
-        comparisonOperator: ComparisonOperator.GREATER_THAN_THRESHOLD,
-        evaluationPeriods,
-        treatMissingData: TreatMissingData.NOT_BREACHING,
-      });
-      if (topic) alarm.addAlarmAction(new SnsAction(topic));
-    };
+  readonly all: Alarm[] = [];
+  readonly #topic: ITopic | undefined;
 
-    for (const [name, queue] of Object.entries(queues)) {
-      const waiting = queue.deadLetters.metricApproximateNumberOfMessagesVisible();
-      onAny(
-        `${name}DeadLetters`,
-        waiting,
-        1,
-        `Spaceport's ${name} function kept failing on a message. Its log has the cause.`,
-      );
-    }
-    onAny(
-      'ScheduleErrors',
-      workers.schedule.function.metricErrors(),
-      2,
-      "Spaceport's schedule is failing, so spaces are not being probed.",
-    );
-    onAny(
+  constructor(
+    scope: Construct,
+    id: string,
+    { queues, workers, api }: Watched,
+    topic: ITopic | undefined,
+  ) {
+    super(scope, id);
+    this.#topic = topic;
+    for (const [name, queue] of Object.entries(queues)) this.#watchQueue(name, queue);
+
+    const failures = Object.entries(workers).map(([name, worker]) => [
+      name,
+      worker.function.metricErrors(),
+    ]);
+    const crashes = new MathExpression({
+      expression: `SUM([${Object.keys(workers).join(', ')}])`,
+      usingMetrics: Object.fromEntries(failures),
+    });
+    this.#add('Crashes', crashes, 'functions keep throwing, or running out of time or memory', {
+      evaluationPeriods: 2,
+    });
+    this.#add('Errors', counter('Errors'), 'functions have been logging errors for 15 minutes', {
+      evaluationPeriods: 3,
+    });
+    this.#add(
       'ApiErrors',
       api.metricServerError(),
-      2,
-      "Spaceport's API has been answering with server errors for ten minutes.",
+      'API has been answering with server errors for ten minutes',
+      {
+        evaluationPeriods: 2,
+      },
     );
+
+    const { function: schedule } = workers.schedule;
+    const ticks = new MathExpression({
+      expression: 'runs - failures',
+      usingMetrics: { runs: schedule.metricInvocations(), failures: schedule.metricErrors() },
+    });
+    this.#add('ScheduleStopped', ticks, 'schedule has stopped, so nothing is probed or revived', {
+      comparisonOperator: ComparisonOperator.LESS_THAN_OR_EQUAL_TO_THRESHOLD,
+      treatMissingData: TreatMissingData.BREACHING,
+      evaluationPeriods: 2,
+    });
+  }
+
+  #watchQueue(name: string, { queue, deadLetters }: WorkQueue): void {
+    const dead = deadLetters.metricApproximateNumberOfMessagesVisible();
+    this.#add(`${name}DeadLetters`, dead, `${name} function kept failing on a message`);
+    // A message that failed once ages out of sight, and says nothing of the queue.
+    const age = new MathExpression({
+      expression: 'IF(waiting > 0, age, 0)',
+      usingMetrics: {
+        waiting: queue.metricApproximateNumberOfMessagesVisible({ statistic: 'Minimum' }),
+        age: queue.metricApproximateAgeOfOldestMessage(),
+      },
+    });
+    this.#add(`${name}QueueAge`, age, `${name} queue is not being worked off`, {
+      threshold: MAX_AGE_SECONDS,
+    });
+  }
+
+  #add(
+    name: string,
+    metric: Metric | MathExpression,
+    what: string,
+    options: Partial<CreateAlarmOptions> = {},
+  ): void {
+    const alarm = metric.createAlarm(this, name, {
+      alarmDescription: `Spaceport's ${what}.`,
+      threshold: 0,
+      comparisonOperator: ComparisonOperator.GREATER_THAN_THRESHOLD,
+      evaluationPeriods: 1,
+      treatMissingData: TreatMissingData.NOT_BREACHING,
+      ...options,
+    });
+    if (this.#topic) alarm.addAlarmAction(new SnsAction(this.#topic));
+    this.all.push(alarm);
   }
 }

@@ -1,3 +1,5 @@
+import { mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { type BuildOptions, buildSync } from 'esbuild';
 import { modulePath } from './layout.ts';
@@ -47,4 +49,16 @@ export function bundleFunctions(outdir: string): void {
     entryPoints: { index: modulePath('functions/api') },
     splitting: true,
   });
+}
+
+let shared: string | undefined;
+
+/** Built once for all the installations of an app. */
+export function sharedBundles(): string {
+  if (shared) return shared;
+  const folder = mkdtempSync(join(tmpdir(), 'spaceport-bundles-'));
+  process.once('exit', () => rmSync(folder, { recursive: true, force: true }));
+  bundleFunctions(folder);
+  shared = folder;
+  return folder;
 }

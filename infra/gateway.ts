@@ -1,7 +1,13 @@
 import { RemovalPolicy, Validations } from 'aws-cdk-lib';
 import { AccessLogFormat } from 'aws-cdk-lib/aws-apigateway';
-import { HttpApi, HttpStage, LogGroupLogDestination } from 'aws-cdk-lib/aws-apigatewayv2';
+import {
+  DomainName,
+  HttpApi,
+  HttpStage,
+  LogGroupLogDestination,
+} from 'aws-cdk-lib/aws-apigatewayv2';
 import { HttpLambdaIntegration } from 'aws-cdk-lib/aws-apigatewayv2-integrations';
+import type { ICertificate } from 'aws-cdk-lib/aws-certificatemanager';
 import type { IFunction } from 'aws-cdk-lib/aws-lambda';
 import { LogGroup, RetentionDays } from 'aws-cdk-lib/aws-logs';
 import { Construct } from 'constructs';
@@ -10,6 +16,13 @@ export interface Throttle {
   /** Requests a second. */
   rateLimit: number;
   burstLimit: number;
+}
+
+export interface Domain {
+  /** As in `spaceport.example.com`. */
+  name: string;
+  /** For that name, in the stack's region. */
+  certificate: ICertificate;
 }
 
 const ACCESS_LOG_FIELDS = [
@@ -26,8 +39,23 @@ const ACCESS_LOG_FIELDS = [
 export class Gateway extends Construct {
   readonly api: HttpApi;
 
-  constructor(scope: Construct, id: string, handler: IFunction, throttle: Throttle) {
+  readonly endpoint: string;
+  /** What the domain's DNS record has to point to. */
+  readonly domainTarget: string | undefined;
+
+  constructor(
+    scope: Construct,
+    id: string,
+    handler: IFunction,
+    {
+      throttle = { rateLimit: 100, burstLimit: 200 },
+      domain,
+    }: { throttle?: Throttle; domain?: Domain },
+  ) {
     super(scope, id);
+    const domainName =
+      domain &&
+      new DomainName(this, 'Domain', { domainName: domain.name, certificate: domain.certificate });
     this.api = new HttpApi(this, 'Api', {
       apiName: 'spaceport',
       createDefaultStage: false,
@@ -45,11 +73,14 @@ export class Gateway extends Construct {
       httpApi: this.api,
       autoDeploy: true,
       throttle,
+      domainMapping: domainName && { domainName },
       accessLogSettings: {
         destination: new LogGroupLogDestination(logs),
         format: AccessLogFormat.custom(JSON.stringify(format)),
       },
     });
+    this.endpoint = domain ? `https://${domain.name}` : this.api.apiEndpoint;
+    this.domainTarget = domainName?.regionalDomainName;
     Validations.of(this.api).acknowledge({
       id: 'AwsSolutions-APIG4',
       reason:

@@ -16,10 +16,11 @@ export class Identity extends Construct {
     scope: Construct,
     id: string,
     assumers: IRole[],
-    cloudRoleArns: string[] | undefined,
+    { cloudRoleArns, principalRoleName }: { cloudRoleArns?: string[]; principalRoleName?: string },
   ) {
     super(scope, id);
     this.role = new Role(this, 'Role', {
+      roleName: principalRoleName,
       description: 'What cloud accounts and clusters trust, to let Spaceport in',
       assumedBy: new CompositePrincipal(
         ...assumers.map(({ roleArn }) => new ArnPrincipal(roleArn)),

@@ -1,6 +1,3 @@
-import { mkdtempSync, rmSync } from 'node:fs';
-import { tmpdir } from 'node:os';
-import { join } from 'node:path';
 import { Aws, Duration, Fn, Stack, Token } from 'aws-cdk-lib';
 import { EventBus, type IEventBus } from 'aws-cdk-lib/aws-events';
 import { PolicyStatement, Role, ServicePrincipal } from 'aws-cdk-lib/aws-iam';
@@ -13,9 +10,10 @@ import { principalOf } from '../lib/resources/principal.ts';
 import { DEFAULT_RATES } from '../lib/resources/reports.ts';
 import type { QueueName } from '../lib/store/queues.ts';
 import { Alarms } from './alarms.ts';
-import { bundleFunctions } from './bundle.ts';
+import { sharedBundles } from './bundle.ts';
+import { Dashboard } from './dashboard.ts';
 import { Federation, type FederationProps } from './federation.ts';
-import { Gateway, type Throttle } from './gateway.ts';
+import { type Domain, Gateway, type Throttle } from './gateway.ts';
 import { Identity } from './identity.ts';
 import { Registry } from './registry.ts';
 import {
@@ -59,19 +57,39 @@ export interface SpaceportProps {
   throttle?: Throttle;
   /** The price of a core and of a GiB for an hour. @default { cpu: 0.04, memory: 0.005 } */
   showbackRates?: { cpu: number; memory: number };
+  /** A name of your own for the API, which agents can keep using after a move. */
+  domain?: Domain;
+  /** The name of the role that clouds trust, so that they can keep trusting it after a move. @default generated */
+  principalRoleName?: string;
+  /** The name of a table that was restored from a backup, to use in place of the stack's own. */
+  restoredTable?: string;
   /** Notified when an alarm goes off. */
   alarmTopic?: ITopic;
   /** Where changes of status are told, for rules of your own. @default a new bus */
   eventBus?: IEventBus;
 }
 
-function check({ admins, driftCheckMinutes = DRIFT_EVERY }: SpaceportProps): void {
+function check({
+  admins,
+  driftCheckMinutes = DRIFT_EVERY,
+  principalRoleName,
+}: SpaceportProps): void {
+  if (
+    principalRoleName &&
+    !Token.isUnresolved(principalRoleName) &&
+    !/^[\w+=,.@-]{1,64}$/.test(principalRoleName)
+  )
+    throw new Error('principalRoleName must be the name of an IAM role, and not its ARN');
   if (admins.length === 0)
     throw new Error('Spaceport needs at least one admin, or nobody could call it');
   const known = Token.isUnresolved(admins) ? [] : admins.filter((arn) => !Token.isUnresolved(arn));
   const stranger = known.find((arn) => !principalOf(arn));
   if (stranger !== undefined)
     throw new Error(`admin "${stranger}" is not the ARN of an IAM role or user`);
+  if (known.join().length > 2000)
+    throw new Error(
+      "the admins' ARNs are over 2,000 characters, which Lambda's environment has no room for; give a role that they share",
+    );
   if (!Number.isInteger(driftCheckMinutes) || driftCheckMinutes < 1) {
     throw new Error('driftCheckMinutes must be a whole number, 1 or more');
   }
@@ -83,6 +101,8 @@ const capitalized = (name: string): string => name.replace(/^./, (first) => firs
 export class Spaceport extends Construct {
   /** What kubectl talks to. */
   readonly endpoint: string;
+  /** With a `domain`, what its DNS record has to point to. */
+  readonly domainTarget: string | undefined;
   /** What callers' tokens are made out to. */
   readonly installationId: string;
   /** Gets an event when a space or a rollout changes its status. */
@@ -98,7 +118,7 @@ export class Spaceport extends Construct {
     this.installationId = `spaceport-${this.node.addr.slice(2, 8)}-${Fn.select(2, Fn.split('/', Aws.STACK_ID))}`;
 
     this.eventBus = props.eventBus ?? new EventBus(this, 'Events');
-    const registry = new Registry(this, 'Registry');
+    const registry = new Registry(this, 'Registry', props.restoredTable);
     const queues = eachOf(
       queueNames,
       (name) => new WorkQueue(this, `${capitalized(name)}Queue`, name),
@@ -125,14 +145,17 @@ export class Spaceport extends Construct {
     }
     this.#schedule(workers.schedule);
 
-    const { api } = new Gateway(
+    const { api, endpoint, domainTarget } = new Gateway(
       this,
       'Gateway',
       workers.api.function,
-      props.throttle ?? { rateLimit: 100, burstLimit: 200 },
+      props,
     );
-    this.endpoint = api.apiEndpoint;
-    new Alarms(this, 'Alarms', { queues: inboxes, workers, api, topic: props.alarmTopic });
+    this.endpoint = endpoint;
+    this.domainTarget = domainTarget;
+    const watched = { queues: inboxes, workers, api, table: registry.table };
+    const { all } = new Alarms(this, 'Alarms', watched, props.alarmTopic);
+    new Dashboard(this, 'Dashboard', watched, all);
   }
 
   /** The command that points kubectl at this installation. */
@@ -161,42 +184,35 @@ export class Spaceport extends Construct {
       discoverEvery: DISCOVER_EVERY,
       driftEvery: props.driftCheckMinutes ?? DRIFT_EVERY,
     };
-    // Assets are copied into the cloud assembly as they are declared, so this folder can go.
-    const bundles = mkdtempSync(join(tmpdir(), 'spaceport-bundles-'));
-    try {
-      bundleFunctions(bundles);
-      return eachOf(functionsFor(federation), (name) => {
-        const sends = functions[name].sendsTo.map(
-          (queue) =>
-            new PolicyStatement({
-              actions: ['sqs:SendMessage'],
-              resources: [queues[queue].queue.queueArn],
-            }),
-        );
-        const worker = new Worker(this, capitalized(name), {
-          name,
-          bundles,
-          environment: environmentOf(name, wiring),
-          statements: [...registry.statementsFor(functions[name]), ...sends],
-          network: props.network,
-        });
-        if (functions[name].notifies)
-          worker.role.addToPolicy(
-            new PolicyStatement({
-              actions: ['events:PutEvents'],
-              resources: [this.eventBus.eventBusArn],
-            }),
-          );
-        registry.explainWildcards(worker.role);
-        return worker;
+    return eachOf(functionsFor(federation), (name) => {
+      const sends = functions[name].sendsTo.map(
+        (queue) =>
+          new PolicyStatement({
+            actions: ['sqs:SendMessage'],
+            resources: [queues[queue].queue.queueArn],
+          }),
+      );
+      const worker = new Worker(this, capitalized(name), {
+        name,
+        bundles: sharedBundles(),
+        environment: environmentOf(name, wiring),
+        statements: [...registry.statementsFor(functions[name]), ...sends],
+        network: props.network,
       });
-    } finally {
-      rmSync(bundles, { recursive: true, force: true });
-    }
+      if (functions[name].notifies)
+        worker.role.addToPolicy(
+          new PolicyStatement({
+            actions: ['events:PutEvents'],
+            resources: [this.eventBus.eventBusArn],
+          }),
+        );
+      registry.explainWildcards(worker.role);
+      return worker;
+    });
   }
 
   #connect(
-    { admins, cloudRoleArns, showbackRates }: SpaceportProps,
+    props: SpaceportProps,
     workers: Record<FunctionName, Worker>,
     queues: Partial<Record<InboxName, WorkQueue>>,
   ): void {
@@ -219,12 +235,12 @@ export class Spaceport extends Construct {
       this,
       'Identity',
       clusterFacing.map((name) => workers[name].role),
-      cloudRoleArns,
+      props,
     );
     const wiring = {
       installationId: this.installationId,
-      admins: Fn.join(',', admins),
-      rates: showbackRates ?? DEFAULT_RATES,
+      admins: Fn.join(',', props.admins),
+      rates: props.showbackRates ?? DEFAULT_RATES,
       identityRole: identity.role.roleArn,
       inspectFunction: inspect.function.functionName,
     };

@@ -1,4 +1,5 @@
 import { Annotations, CfnOutput, CfnParameter, Fn, Stack } from 'aws-cdk-lib';
+import { Certificate } from 'aws-cdk-lib/aws-certificatemanager';
 import { SecurityGroup, Subnet, Vpc } from 'aws-cdk-lib/aws-ec2';
 import { Topic } from 'aws-cdk-lib/aws-sns';
 import type { Construct } from 'constructs';
@@ -48,6 +49,14 @@ const settings = z.strictObject({
   showbackRates: z
     .strictObject({ cpu: z.number().nonnegative(), memory: z.number().nonnegative() })
     .optional(),
+  domain: z
+    .strictObject({ name: z.hostname(), certificateArn: z.string().startsWith('arn:') })
+    .optional(),
+  principalRoleName: z.string().optional(),
+  restoredTable: z
+    .string()
+    .regex(/^[\w.-]{3,255}$/, 'must be the name of a table')
+    .optional(),
   alarmTopicArn: z.string().startsWith('arn:').optional(),
 });
 type Settings = z.infer<typeof settings>;
@@ -86,7 +95,7 @@ export class SpaceportStack extends Stack {
     super(scope, id, {
       description: 'Spaceport keeps fleets of Kubernetes clusters in their declared state',
     });
-    const { network, alarmTopicArn, ...rest } = readSettings(this);
+    const { network, alarmTopicArn, domain, ...rest } = readSettings(this);
     // A parameter, because CloudFormation remembers it: a later deploy cannot lock everyone out by
     // forgetting a flag.
     const admins = new CfnParameter(this, 'Admins', {
@@ -102,12 +111,18 @@ export class SpaceportStack extends Stack {
       ...rest,
       admins: admins.valueAsList,
       network: network && importNetwork(this, network),
+      domain: domain && {
+        name: domain.name,
+        certificate: Certificate.fromCertificateArn(this, 'Certificate', domain.certificateArn),
+      },
       alarmTopic: alarmTopicArn ? Topic.fromTopicArn(this, 'AlarmTopic', alarmTopicArn) : undefined,
     });
     new CfnOutput(this, 'Endpoint', { value: spaceport.endpoint });
     new CfnOutput(this, 'InstallationId', { value: spaceport.installationId });
     new CfnOutput(this, 'KubeconfigCommand', { value: spaceport.kubeconfigCommand });
     new CfnOutput(this, 'EventBusName', { value: spaceport.eventBus.eventBusName });
+    if (spaceport.domainTarget)
+      new CfnOutput(this, 'DomainTarget', { value: spaceport.domainTarget });
     if (spaceport.federation) {
       new CfnOutput(this, 'FederationTopicArn', { value: spaceport.federation.topicArn });
       new CfnOutput(this, 'FederationKeyArn', { value: spaceport.federation.keyArn });

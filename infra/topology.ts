@@ -9,7 +9,8 @@ import type { QueueName } from '../lib/store/queues.ts';
 /** Those that Spaceport fills itself, and the one that a federation topic does. */
 export type InboxName = QueueName | 'federate';
 export type FunctionName = 'api' | 'schedule' | 'inspect' | InboxName;
-type TableAction = 'GetItem' | 'BatchGetItem' | 'Query' | 'PutItem' | 'UpdateItem' | 'DeleteItem';
+type TableAction =
+  'GetItem' | 'BatchGetItem' | 'Query' | 'PutItem' | 'UpdateItem' | 'DeleteItem' | 'Scan';
 type FolderAction = 'GetObject' | 'PutObject' | 'DeleteObject';
 
 export interface FunctionSpec {
@@ -42,14 +43,15 @@ export const functions: Record<FunctionName, FunctionSpec> = {
     timeoutSeconds: 29,
     memoryMb: 1769,
     sendsTo: ['plan', 'apply', 'probe', 'resolve'],
-    table: ['GetItem', 'BatchGetItem', 'Query', 'PutItem', 'UpdateItem', 'DeleteItem'],
+    // Scanning, and writing charts, are for export and import.
+    table: ['GetItem', 'BatchGetItem', 'Query', 'PutItem', 'UpdateItem', 'DeleteItem', 'Scan'],
     notifies: true,
     plans: ['GetObject', 'PutObject'],
     revisions: ['GetObject', 'PutObject', 'DeleteObject'],
     // Writing these is for agents, whose passes go through the API.
     inventories: ['GetObject', 'PutObject', 'DeleteObject'],
     reports: ['GetObject', 'PutObject'],
-    charts: ['GetObject'],
+    charts: ['GetObject', 'PutObject'],
     parcels: ['GetObject', 'PutObject'],
     programs: ['GetObject', 'PutObject'],
     key: ['GenerateDataKey', 'Decrypt'],
@@ -59,7 +61,7 @@ export const functions: Record<FunctionName, FunctionSpec> = {
     timeoutSeconds: 55,
     memoryMb: 512,
     sendsTo: ['plan', 'apply', 'probe', 'resolve'],
-    table: ['Query'],
+    table: ['GetItem', 'Query'],
     readsDueIndex: true,
   },
   probe: {

@@ -56,7 +56,11 @@ export const fleet: Fleet = {
   },
   telemetry: {
     info: (message, facts = {}) => logger.info(message, facts),
-    error: (message, error) => logger.error(message, { error }),
+    // Lambda's own metric misses a message that fails, and a request that gets a 500.
+    error(message, error) {
+      logger.error(message, { error });
+      fleet.telemetry.count('Errors');
+    },
     count: (metric, by = 1) => void metrics.addMetric(metric, MetricUnit.Count, by),
   },
 };
@@ -70,7 +74,8 @@ function publishMetrics(): void {
 export function lambda<Event, Result>(
   handle: (event: Event, context: Context) => Promise<Result>,
 ): MiddyfiedHandler<Event, Result> {
-  return middy<Event, Result>()
+  // Middy would answer just before the timeout, and the work would go on in a later invocation.
+  return middy<Event, Result>({ timeoutEarlyInMillis: 0 })
     .use(injectLambdaContext(logger, { logEvent: false }))
     .use({ after: publishMetrics, onError: publishMetrics })
     .handler(handle);

@@ -4,6 +4,7 @@ import { type EventEmitter, once } from 'node:events';
 import { appendFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { Worker } from 'node:worker_threads';
+import { limits } from '../../lib/resources/limits.ts';
 import { bundlePath } from '../bundle.ts';
 import { modulePath } from '../layout.ts';
 import { type FunctionName, functions } from '../topology.ts';
@@ -35,7 +36,7 @@ export interface FunctionOptions {
 
 /**
  * One function's bundle, the same that the stack deploys, in a thread of its own. Unlike in Lambda,
- * its invocations share that thread.
+ * its invocations share that thread and its memory, and one that times out takes the others with it.
  */
 export class LocalFunction {
   readonly #options: FunctionOptions;
@@ -68,19 +69,27 @@ export class LocalFunction {
 
   async invoke<Result>(event: unknown): Promise<Result> {
     if (this.#stopped) throw new Error(`the ${this.#options.name} function has been stopped`);
+    const [{ name }, payload] = [this.#options, JSON.stringify(event)];
+    if (Buffer.byteLength(payload) > limits.payloadBytes)
+      throw new Error(`the request to the ${name} function is over Lambda's limit`);
     this.#thread ??= this.#start();
     const id = randomUUID();
     const outcome = Promise.withResolvers<string>();
     this.#pending.set(id, outcome);
-    const [invocation, started]: [Invocation, number] = [
-      { id, event: JSON.stringify(event) },
-      performance.now(),
-    ];
+    const [invocation, started]: [Invocation, number] = [{ id, event: payload }, performance.now()];
     if (this.#thread instanceof Worker) this.#thread.postMessage(invocation);
     else this.#thread.send(invocation);
+    const timeout = setTimeout(() => {
+      outcome.reject(new Error(`the ${name} function timed out`));
+      this.#write('{"level":"ERROR","message":"the invocation timed out"}\n');
+      void this.kill();
+    }, functions[name].timeoutSeconds * 1000);
     try {
-      return JSON.parse(await outcome.promise);
+      const result = await outcome.promise;
+      if (Buffer.byteLength(result) <= limits.payloadBytes) return JSON.parse(result);
+      throw new Error(`the reply of the ${name} function is over Lambda's limit`);
     } finally {
+      clearTimeout(timeout);
       this.#pending.delete(id);
       this.invocations++;
       this.busyMs += performance.now() - started;
@@ -106,6 +115,10 @@ export class LocalFunction {
     else if (running?.kill('SIGKILL')) await once(running, 'exit');
   }
 
+  #write(text: string | Buffer): void {
+    if (!this.#stopped) appendFileSync(this.#log, text);
+  }
+
   #start(): Worker | ChildProcess {
     const { name, bundles, env, isolated } = this.#options;
     const { timeoutSeconds, memoryMb } = functions[name];
@@ -117,16 +130,23 @@ export class LocalFunction {
     };
     const runtime = modulePath('infra/local/function-thread');
     // Lambda tells V8 how much memory there is, and it collects garbage accordingly.
+    const resourceLimits = { maxOldGenerationSizeMb: Math.floor(memoryMb * 0.9) };
     const execArgv = [
-      `--max-old-space-size=${Math.floor(memoryMb * 0.9)}`,
+      `--max-old-space-size=${resourceLimits.maxOldGenerationSizeMb}`,
       `--max-semi-space-size=${Math.floor(memoryMb / 60)}`,
     ];
     const thread = isolated
       ? fork(runtime, [JSON.stringify(workerData)], { env, execArgv, silent: true })
-      : new Worker(runtime, { workerData, env, execArgv: [], stdout: true, stderr: true });
+      : new Worker(runtime, {
+          workerData,
+          env,
+          resourceLimits,
+          execArgv: [],
+          stdout: true,
+          stderr: true,
+        });
     const events: EventEmitter = thread;
-    const log = (text: string | Buffer): void =>
-      void (this.#stopped || appendFileSync(this.#log, text));
+    const log = (text: string | Buffer): void => this.#write(text);
     thread.stdout?.on('data', log);
     thread.stderr?.on('data', log);
     events.on('error', (error: Error) => log(`${error.stack}\n`));

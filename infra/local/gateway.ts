@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import type { IncomingMessage } from 'node:http';
+import { type IncomingMessage, STATUS_CODES } from 'node:http';
 import { createServer } from 'node:https';
 import { unescape as percentDecode } from 'node:querystring';
 import type { APIGatewayProxyEventV2, APIGatewayProxyStructuredResultV2 } from 'aws-lambda';
@@ -11,6 +11,7 @@ import type { LocalFunction } from './functions.ts';
 import { type Cleanup, guarded, LOOPBACK, listen, sendJson } from './serve.ts';
 import { loopbackCertificate } from './tls.ts';
 
+const TIMEOUT_MS = 30_000;
 const MAX_HEADER_BYTES = 10_240;
 const TEXT_TYPES = /^(text\/|application\/(json|xml|javascript)\b)/;
 
@@ -63,9 +64,25 @@ function eventOf(request: IncomingMessage, body: Buffer): APIGatewayProxyEventV2
   };
 }
 
+/** Where the function gives no answer, the gateway gives its own, which says nothing of why. */
+async function integrate(
+  api: Pick<LocalFunction, 'invoke'>,
+  event: APIGatewayProxyEventV2,
+): Promise<APIGatewayProxyStructuredResultV2> {
+  const own = (statusCode: number): APIGatewayProxyStructuredResultV2 => ({
+    statusCode,
+    headers: { 'content-type': 'application/json' },
+    body: JSON.stringify({ message: STATUS_CODES[statusCode] }),
+  });
+  const late = Promise.withResolvers<APIGatewayProxyStructuredResultV2>();
+  const timer = setTimeout(() => late.resolve(own(503)), TIMEOUT_MS);
+  const answer = api.invoke<APIGatewayProxyStructuredResultV2>(event).catch(() => own(500));
+  return Promise.race([answer, late.promise]).finally(() => clearTimeout(timer));
+}
+
 /** Stands in for the HTTP API: every request becomes one invocation, and nothing streams. */
 export async function startGateway(
-  api: LocalFunction,
+  api: Pick<LocalFunction, 'invoke'>,
   cleanup: Cleanup,
 ): Promise<{ endpoint: string; ca: string }> {
   const certificate = await loopbackCertificate();
@@ -77,7 +94,7 @@ export async function startGateway(
         const message = `Lambda admits requests of up to ${megabytes(limits.payloadBytes)}; use kubectl apply --server-side, which sends half as much, or spaceport apply, which compresses`;
         return sendJson(response, 413, statusOf(new Refusal('RequestEntityTooLarge', message)));
       }
-      const result = await api.invoke<APIGatewayProxyStructuredResultV2>(event);
+      const result = await integrate(api, event);
       const headers = Object.entries(result.headers ?? {}).map(([name, value]) => [
         name,
         String(value),

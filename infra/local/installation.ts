@@ -50,6 +50,11 @@ export interface InstallationOptions {
   isolated?: boolean;
   maxConcurrency?: number;
   scheduled?: boolean;
+  /** For tests of what was stored earlier, or synthesized: these in place of new ones. */
+  id?: string;
+  keyId?: string;
+  /** A function's settings, beside those that Lambda itself provides. */
+  settingsOf?(name: FunctionName, wiring: Wiring): Record<string, string>;
   features?: Feature[];
   daprRepository?: string;
   /** With another installation's `topic`, it only subscribes. Without a `subscription`, it only publishes. */
@@ -84,7 +89,7 @@ export async function startInstallation(
     helm,
     features = [...allFeatures],
   } = options;
-  const id = `spaceport-${randomUUID()}`;
+  const { id = `spaceport-${randomUUID()}` } = options;
   const adminCredentials = iam.issue(ADMIN);
   const aws = await startAws(iam, cleanup);
   aws.interceptors.add(enforceTopology);
@@ -104,6 +109,7 @@ export async function startInstallation(
       deadLetters,
     },
     ...resources,
+    keyId: options.keyId ?? resources.keyId,
     eventBus: 'spaceport',
     features,
     helm,
@@ -137,10 +143,12 @@ export async function startInstallation(
       AWS_ACCESS_KEY_ID: credentials.accessKeyId,
       AWS_SECRET_ACCESS_KEY: credentials.secretAccessKey,
       AWS_SESSION_TOKEN: credentials.sessionToken,
-      ...environmentOf(name, wiring),
-      ...lateEnvironmentOf(name, late),
-      SPACEPORT_GOOGLE_ENDPOINTS: JSON.stringify(options.google ?? NO_GOOGLE),
-      SPACEPORT_AZURE_ENDPOINTS: JSON.stringify(options.azure ?? NO_AZURE),
+      ...(options.settingsOf?.(name, wiring) ?? {
+        ...environmentOf(name, wiring),
+        ...lateEnvironmentOf(name, late),
+        SPACEPORT_GOOGLE_ENDPOINTS: JSON.stringify(options.google ?? NO_GOOGLE),
+        SPACEPORT_AZURE_ENDPOINTS: JSON.stringify(options.azure ?? NO_AZURE),
+      }),
     };
     const local = new LocalFunction({ name, bundles, logDir, env, isolated: options.isolated });
     cleanup.defer(() => local.stop());

@@ -49,7 +49,10 @@ export class Authenticator {
       const key = hash('sha256', token);
       const remembered = this.#signers.get(key);
       if (remembered) return remembered;
-      const arn = await askWhoSigned(call, installationId, stsEndpoint);
+      const ask = (): Promise<string> => askWhoSigned(call, installationId, stsEndpoint);
+      const arn = await ask().catch((error) =>
+        error instanceof InvalidToken ? Promise.reject(error) : ask(),
+      );
       this.#signers.set(key, arn);
       return arn;
     } catch (error) {

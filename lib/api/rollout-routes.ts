@@ -1,11 +1,11 @@
 import * as z from 'zod';
 import { readDeployments } from '../fleet/deployment.ts';
 import { type Fleet, hint, planTask } from '../fleet/fleet.ts';
+import { readFreeze, writeFreeze } from '../fleet/freeze.ts';
 import { jobOf, retryJob } from '../fleet/jobs.ts';
 import { tellOwner } from '../fleet/owners.ts';
 import { compareRevisions } from '../fleet/rollout/compare.ts';
 import { approve, pause, resume, retry, undo } from '../fleet/rollout/controls.ts';
-import { readFreeze, writeFreeze } from '../fleet/rollout/holds.ts';
 import { reportOn } from '../fleet/rollout/report.ts';
 import { originAt, permitIn } from '../fleet/rollout/standing.ts';
 import { approvalFor, brakeOn, groupsBehind } from '../fleet/services/owner-status.ts';
@@ -224,8 +224,7 @@ const controls: Record<string, Route['handle']> = {
 };
 
 async function setFreeze({ fleet }: Call, freeze: Freeze): Promise<ApiReply> {
-  if (!(await writeFreeze(fleet, freeze)))
-    throw new Refusal('Conflict', 'someone else has just changed the freeze; try again');
+  await writeFreeze(fleet, freeze);
   return { body: freeze, detail: freeze.reason };
 }
 

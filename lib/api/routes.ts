@@ -12,6 +12,7 @@ import { reportRoutes } from './report-routes.ts';
 import { rolloutRoutes } from './rollout-routes.ts';
 import { routerFor } from './router.ts';
 import { spaceRoutes } from './space-routes.ts';
+import { transferRoutes } from './transfer-routes.ts';
 
 export const routes: Route[] = [
   ...discoveryRoutes(),
@@ -24,6 +25,7 @@ export const routes: Route[] = [
   ...planRoutes,
   ...rolloutRoutes,
   ...reportRoutes,
+  ...transferRoutes,
   auditRoute,
   whoAmIRoute,
 ];

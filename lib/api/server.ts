@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import { markTable, refuseWhileImporting } from '../fleet/freeze.ts';
 import { Superseded } from '../reconcile/state.ts';
 import { AGENT_API } from '../resources/connections/messages.ts';
 import { DEFAULT_GROUP, timestamp } from '../resources/meta.ts';
@@ -11,6 +12,7 @@ import type { Api, ApiReply, ApiRequest, Call, Route } from './call.ts';
 import type { Caller } from './caller.ts';
 import { replyTo } from './gateway.ts';
 import { findRoute } from './routes.ts';
+import { IMPORTS } from './transfer-routes.ts';
 
 async function serve(route: Route, call: Call): Promise<ApiReply> {
   const need = route.needs(call);
@@ -28,7 +30,7 @@ async function serve(route: Route, call: Call): Promise<ApiReply> {
 export class ApiServer {
   readonly #api: Api;
   readonly #authenticator: Authenticator;
-  #hasDefaultGroup = false;
+  #furnished = false;
 
   constructor(api: Api, authenticator: Authenticator) {
     this.#api = api;
@@ -39,7 +41,10 @@ export class ApiServer {
   async handle(request: ApiRequest, requestId: string): Promise<ApiReply> {
     const { store, telemetry } = this.#api.fleet;
     try {
-      if (request.path.startsWith(`${AGENT_API}/`)) return await serveAgent(this.#api, request);
+      if (request.path.startsWith(`${AGENT_API}/`)) {
+        await this.#admit(request);
+        return await serveAgent(this.#api, request);
+      }
       const caller = await this.#authenticator.authenticate(request.headers.authorization, store);
       return await this.#dispatch(request, caller);
     } catch (error) {
@@ -56,14 +61,20 @@ export class ApiServer {
 
   async #dispatch(request: ApiRequest, caller: Caller): Promise<ApiReply> {
     const { route, params } = findRoute(request);
-    await this.#ensureDefaultGroup();
+    await Promise.all([this.#admit(request), this.#furnish()]);
     const call = { ...this.#api, request, caller, params };
     const subject = route.audit?.(call);
     return subject ? audited(call, subject, () => serve(route, call)) : serve(route, call);
   }
 
-  async #ensureDefaultGroup(): Promise<void> {
-    if (this.#hasDefaultGroup) return;
+  async #admit({ method, path }: ApiRequest): Promise<void> {
+    if (method !== 'GET' && !path.startsWith(IMPORTS)) await refuseWhileImporting(this.#api.fleet);
+  }
+
+  /** Writes what every registry holds from the start. */
+  async #furnish(): Promise<void> {
+    if (this.#furnished) return;
+    await markTable(this.#api.fleet);
     const metadata = {
       name: DEFAULT_GROUP,
       uid: randomUUID(),
@@ -76,6 +87,6 @@ export class ApiServer {
       metadata,
       spec: {},
     });
-    this.#hasDefaultGroup = true;
+    this.#furnished = true;
   }
 }

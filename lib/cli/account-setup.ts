@@ -33,9 +33,14 @@ function forAws(account: CloudAccount): Instructions {
     Resource: '*',
     Condition: { StringEquals: { 'eks:principalArn': sectionOf(account, 'aws').roleArn } },
   };
+  const { principal, externalID } = account.status;
+  // By a condition, since IAM ties a role in `Principal` to its hidden ID, which no new role has.
   const trust = {
-    Principal: { AWS: account.status.principal },
-    Condition: { StringEquals: { 'sts:ExternalId': account.status.externalID } },
+    Principal: { AWS: principal.replace(/:role\/.*/, ':root') },
+    Condition: {
+      ArnEquals: { 'aws:PrincipalArn': principal },
+      StringEquals: { 'sts:ExternalId': externalID },
+    },
   };
   const document = {
     AWSTemplateFormatVersion: '2010-09-09',

@@ -29,7 +29,7 @@ export function freezeCommand(terminal: Terminal): Command {
         say(
           printable(
             freeze.frozen
-              ? `The fleet is frozen, by ${freeze.by} since ${freeze.since}${freeze.reason ? `: ${freeze.reason}` : '.'}`
+              ? `The fleet is frozen${freeze.by ? `, by ${freeze.by} since ${freeze.since}` : ''}${freeze.reason ? `: ${freeze.reason}` : '.'}`
               : 'The fleet is not frozen.',
           ),
         );

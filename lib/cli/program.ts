@@ -21,7 +21,9 @@ import { deregisterCommand, registerCommand } from './register.ts';
 import { reportCommand } from './report.ts';
 import { rolloutCommand } from './rollout.ts';
 import { Exit, type Terminal, UsageError } from './session.ts';
+import { smokeCommand } from './smoke.ts';
 import { teardownCommand } from './teardown.ts';
+import { exportCommand, importCommand } from './transfer.ts';
 
 const COMMANDS = [
   applyCommand,
@@ -46,6 +48,9 @@ const COMMANDS = [
   kubeconfigCommand,
   reportCommand,
   auditCommand,
+  smokeCommand,
+  exportCommand,
+  importCommand,
 ];
 
 function throwInsteadOfExiting(command: Command): void {

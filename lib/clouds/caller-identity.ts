@@ -19,7 +19,8 @@ export async function askWhoSigned(
   const target = new URL(`/${url.search}`, endpoint ?? url.origin);
   const response = await new Promise<http.IncomingMessage>((resolve, reject) => {
     const headers = { host: url.host, accept: 'application/json', [CLUSTER_HEADER]: audience };
-    const options = { headers, signal: AbortSignal.timeout(TIMEOUT_MS) };
+    // A socket that is kept while Lambda is frozen may be dead afterwards.
+    const options = { headers, agent: false, signal: AbortSignal.timeout(TIMEOUT_MS) };
     (target.protocol === 'http:' ? http : https).get(target, options, resolve).on('error', reject);
   });
   const body = await json(response).catch(() => undefined);

@@ -1,4 +1,5 @@
 import { LRUCache } from 'lru-cache';
+import pLimit, { type LimitFunction } from 'p-limit';
 import type { Cloud, Clouds, Endpoint } from '../clouds/cloud.ts';
 import { Cluster } from '../kube/cluster.ts';
 import { Connection, type ConnectionOptions } from '../kube/connection.ts';
@@ -15,13 +16,16 @@ const RENEW_BEFORE_MS = 5 * 60_000;
 export class Connector {
   readonly #store: Store;
   readonly #clouds: Clouds;
-  // Describing every cluster for every probe would run into the cloud's rate limits. The clock is
-  // the wall's, because the monotonic one may stand still while Lambda is frozen.
+  // Describing every cluster for every probe would run into the cloud's rate limits. Each of Lambda's
+  // environments has to learn for itself, so they are kept long: one that fails is described again.
+  // The clock is the wall's, because the monotonic one may stand still while Lambda is frozen.
   readonly #endpoints = new LRUCache<string, Endpoint>({
     max: 10_000,
-    ttl: 10 * 60_000,
+    ttl: 6 * 3_600_000,
     perf: Date,
   });
+  /** By cloud account. A burst of describes is throttled. */
+  readonly #describing = new Map<string, LimitFunction>();
 
   constructor(store: Store, clouds: Clouds) {
     this.#store = store;
@@ -33,7 +37,9 @@ export class Connector {
     const { account, cloud } = await this.granted(space);
     const key = `${space.status.internal.registration} ${account.metadata.generation}`;
     const describe = async (): Promise<Endpoint> => {
-      const endpoint = await cloud.endpoint(account, cluster);
+      const limit = this.#describing.get(cluster.accountID) ?? pLimit(5);
+      this.#describing.set(cluster.accountID, limit);
+      const endpoint = await limit(() => cloud.endpoint(account, cluster));
       this.#endpoints.set(key, endpoint);
       return endpoint;
     };

@@ -13,6 +13,7 @@ export type Metric =
   | 'JobsRejected'
   | 'JobsFailed'
   | 'DriftRepaired'
+  | 'Errors'
   | 'MessagesRejected'
   | 'ProbesFailed'
   | 'TasksRevived';

@@ -1,18 +1,32 @@
 import pLimit from 'p-limit';
+import { federationKind } from '../resources/federation.ts';
+import type { StoredKind } from '../resources/kind.ts';
 import { clip } from '../resources/limits.ts';
-import { healthyOf, readyOf } from '../resources/meta.ts';
+import { type Condition, healthyOf, type Resource, readyOf } from '../resources/meta.ts';
 import {
   type Cell,
   NO_CELL,
   type Overview,
+  type SourceFault,
   type SourceSummary,
   type SpaceSummary,
 } from '../resources/overview.ts';
+import { clusterDeploymentKind, multiClusterServiceKind } from '../resources/service-owner.ts';
+import { sharedSecretKind } from '../resources/shared-secret.ts';
 import { currentStatus } from '../resources/source-status.ts';
 import { type Space, spaceKind } from '../resources/space.ts';
+import { unleashKind } from '../resources/unleash.ts';
 import { type Deployment, outcomeOf, readDeployments } from './deployment.ts';
 import type { Fleet } from './fleet.ts';
+import { brakeOn, groupsTouched } from './services/owner-status.ts';
 import { askOf, listSources, type StoredSource, subjectOf } from './sources.ts';
+
+const OWNER_KINDS: StoredKind<Resource & { status?: { conditions?: Condition[] } }>[] = [
+  clusterDeploymentKind,
+  sharedSecretKind,
+  unleashKind,
+  federationKind,
+];
 
 const BY_STATE = { Rejected: 'R', Failed: 'F', Retrying: 'T', Waiting: 'W', Running: 'P' } as const;
 
@@ -90,15 +104,50 @@ function spaceSummary({ metadata: { name, labels = {} }, spec, status }: Space):
   };
 }
 
+/** The bundle of a source whose secret cannot be read keeps its last values, and stays ready. */
+async function faultsIn(
+  { store: { resources } }: Fleet,
+  group: string,
+  sources: SourceSummary[],
+): Promise<SourceFault[]> {
+  const [fleetWide, ...owners] = await Promise.all([
+    resources.list(multiClusterServiceKind),
+    ...OWNER_KINDS.map((kind) => resources.list(kind, { namespace: group })),
+  ]);
+  const held = fleetWide
+    .filter(
+      ({ resource }) => groupsTouched(resource).includes(group) && brakeOn(resource) === 'Held',
+    )
+    .map(
+      ({ resource: { kind, metadata } }): SourceFault => ({
+        kind,
+        name: metadata.name,
+        state: 'AwaitingApproval',
+        message: 'an uninstall from many spaces waits for a fleet admin',
+      }),
+    );
+  const stuck = owners.flat().flatMap(({ resource: { kind, metadata, status } }): SourceFault[] => {
+    const { name } = metadata;
+    const { status: ready, reason = '', message = '' } = readyOf(status) ?? {};
+    const shown = sources.some((each) => each.kind === kind && each.name === name && !each.ready);
+    return ready === 'False' && !shown && !['Progressing', 'Deleting'].includes(reason)
+      ? [{ kind, name, state: 'Warning', message }]
+      : [];
+  });
+  return [...held, ...stuck];
+}
+
 export async function overviewOf(fleet: Fleet, group: string): Promise<Overview> {
   const [stored, origins] = await Promise.all([
     fleet.store.resources.list(spaceKind, { namespace: group }),
     listSources(fleet, group),
   ]);
   const spaces = stored.map(({ resource }) => resource);
+  const sources = await pLimit(8).map(origins, (origin) => sourceSummary(fleet, origin, spaces));
   return {
     group,
     spaces: spaces.map(spaceSummary),
-    sources: await pLimit(8).map(origins, (origin) => sourceSummary(fleet, origin, spaces)),
+    sources,
+    faults: await faultsIn(fleet, group, sources),
   };
 }

@@ -1,6 +1,7 @@
 import { crc32 } from 'node:zlib';
 import { spaceKey, spaceKind } from '../resources/space.ts';
 import type { Fleet } from './fleet.ts';
+import { refuseWhileImporting } from './freeze.ts';
 
 /** Each space has its own tick in the cycle, so that drift checks are spread over all of them. */
 export function isDriftTick(
@@ -35,6 +36,7 @@ async function revive({ store, timing, telemetry }: Fleet): Promise<void> {
 }
 
 export async function tick(fleet: Fleet, scheduledAt: number, driftEvery: number): Promise<void> {
+  await refuseWhileImporting(fleet);
   const results = await Promise.allSettled([
     queueProbes(fleet, scheduledAt, driftEvery),
     revive(fleet),

@@ -14,7 +14,7 @@ import { isTornDown, type Space } from '../resources/space.ts';
 import type { Profile } from '../resources/templates.ts';
 import type { Stored } from '../store/resources.ts';
 import type { Fleet, Switches } from './fleet.ts';
-import { readFreeze } from './rollout/holds.ts';
+import { readFreeze } from './freeze.ts';
 
 export const sourceKinds: StoredKind<SourceResource>[] = [distributionKind, bundleKind];
 

@@ -44,8 +44,17 @@ export interface SourceSummary {
   cells: string;
 }
 
+/** Something that stops a source before it gets to any space, so that no cell shows it. */
+export interface SourceFault {
+  kind: string;
+  name: string;
+  state: 'Warning' | 'AwaitingApproval';
+  message: string;
+}
+
 export interface Overview {
   group: string;
   spaces: SpaceSummary[];
   sources: SourceSummary[];
+  faults: SourceFault[];
 }

@@ -58,16 +58,19 @@ export class Bucket {
     await client.send(new sdk.DeleteObjectCommand({ Bucket: this.#name, Key: key }));
   }
 
+  /** In order, a page at a time. */
+  async *keys(Prefix?: string, StartAfter?: string): AsyncGenerator<string[]> {
+    const { sdk, client } = await this.#client();
+    const input = { Bucket: this.#name, Prefix, StartAfter };
+    for await (const { Contents = [] } of sdk.paginateListObjectsV2({ client }, input))
+      yield Contents.flatMap(({ Key }) => Key ?? []);
+  }
+
   async deleteFolder(
     folder: string,
     spares: (key: string) => boolean = () => false,
   ): Promise<void> {
-    const { sdk, client } = await this.#client();
-    const input = { Bucket: this.#name, Prefix: `${folder}/` };
-    for await (const { Contents = [] } of sdk.paginateListObjectsV2({ client }, input)) {
-      await pLimit(16).map(Contents, ({ Key }) =>
-        Key && !spares(Key) ? this.delete(Key) : undefined,
-      );
-    }
+    for await (const keys of this.keys(`${folder}/`))
+      await pLimit(16).map(keys, (key) => (spares(key) ? undefined : this.delete(key)));
   }
 }

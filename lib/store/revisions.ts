@@ -7,6 +7,7 @@ import { limits } from '../resources/limits.ts';
 import type { Removals } from '../resources/removals.ts';
 import { type Bucket, folders } from './bucket.ts';
 import type { Sealer } from './sealer.ts';
+import { readable } from './table.ts';
 
 /** All that a source's outcome depends on. */
 export interface Revision {
@@ -71,6 +72,6 @@ export class Revisions {
     const [, uid = ''] = key.split('/');
     const packed = await this.#sealer.open(await this.#bucket.get(key), uid);
     const text = (await promisify(gunzip)(packed)).toString();
-    return { value: parseJson(text), size: text.length };
+    return { value: readable(parseJson(text)), size: text.length };
   }
 }

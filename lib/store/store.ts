@@ -22,6 +22,7 @@ import { Resources } from './resources.ts';
 import { Revisions } from './revisions.ts';
 import { Sealer } from './sealer.ts';
 import { Table } from './table.ts';
+import { Transfer } from './transfer.ts';
 
 export interface StoreOptions {
   clients: {
@@ -38,6 +39,8 @@ export interface StoreOptions {
 }
 
 export interface Store {
+  tableName: string;
+  transfer: Transfer;
   resources: Resources;
   bindings: Bindings;
   permits: Permits;
@@ -62,11 +65,14 @@ export function createStore({ clients, ...options }: StoreOptions): Store {
   });
   const table = new Table(documents, options.tableName);
   const bucket = new Bucket(clients.s3, options.bucketName);
-  const revisions = new Revisions(bucket, new Sealer(clients.kms, options.keyId));
+  const sealer = new Sealer(clients.kms, options.keyId);
+  const revisions = new Revisions(bucket, sealer);
   const queues = new Queues(clients.sqs, options.queueUrls);
   const bindings = new Bindings(table, bucket);
   const permits = new Permits(table);
   return {
+    tableName: options.tableName,
+    transfer: new Transfer(table, bucket, sealer),
     resources: new Resources(table, revisions),
     bindings,
     permits,

@@ -7,11 +7,22 @@ import {
   PutCommand,
   QueryCommand,
   type QueryCommandInput,
+  ScanCommand,
+  type ScanCommandOutput,
   UpdateCommand,
 } from '@aws-sdk/lib-dynamodb';
 
 /** Stamped on every item, so that a later release can tell what it is reading. */
-const FORMAT = 1;
+export const FORMAT = 1;
+
+/** An earlier release that was deployed over a later one must stop, and not misread what it finds. */
+export function readable<T>(stored: T): T {
+  const { format = FORMAT } = (stored ?? {}) as { format?: number };
+  if (format <= FORMAT) return stored;
+  throw new Error(
+    `a later release of Spaceport has stored data in format ${format}, and this one reads up to ${FORMAT}`,
+  );
+}
 
 export const tableSchema = {
   partitionKey: 'pk',
@@ -117,7 +128,7 @@ export class Table {
 
   async get<T>(key: Key): Promise<T | undefined> {
     const command = new GetCommand({ TableName: this.#name, Key: key, ConsistentRead: true });
-    return (await this.#client.send(command)).Item as T | undefined;
+    return readable((await this.#client.send(command)).Item as T | undefined);
   }
 
   async getMany<T>(keys: Key[]): Promise<T[]> {
@@ -127,7 +138,7 @@ export class Table {
       const RequestItems = { [this.#name]: { Keys: rest.slice(0, 100), ConsistentRead: true } };
       const reply = await this.#client.send(new BatchGetCommand({ RequestItems }));
       const unprocessed = (reply.UnprocessedKeys?.[this.#name]?.Keys ?? []) as Key[];
-      items.push(...((reply.Responses?.[this.#name] ?? []) as T[]));
+      items.push(...((reply.Responses?.[this.#name] ?? []) as T[]).map(readable));
       rest = [...unprocessed, ...rest.slice(100)];
       if (unprocessed.length > 0) await sleep(Math.min(1000, 25 * 2 ** setbacks++));
     }
@@ -152,6 +163,16 @@ export class Table {
       KeyConditionExpression: condition,
       ...placeholders(condition, { dueShard, before }),
     });
+  }
+
+  async *scan<T>(after?: Key): AsyncGenerator<T> {
+    let ExclusiveStartKey: Partial<Key> | undefined = after;
+    do {
+      const input = { TableName: this.#name, ExclusiveStartKey, ConsistentRead: true };
+      const page: ScanCommandOutput = await this.#client.send(new ScanCommand(input));
+      yield* ((page.Items ?? []) as T[]).map(readable);
+      ExclusiveStartKey = page.LastEvaluatedKey;
+    } while (ExclusiveStartKey);
   }
 
   /** Like the other writes, returns nothing or false if the item was not as expected. */
@@ -194,7 +215,7 @@ export class Table {
     do {
       const command = new QueryCommand({ ...input, TableName: this.#name, ExclusiveStartKey });
       const page = await this.#client.send(command);
-      yield* (page.Items ?? []) as T[];
+      yield* ((page.Items ?? []) as T[]).map(readable);
       ExclusiveStartKey = page.LastEvaluatedKey;
     } while (ExclusiveStartKey);
   }

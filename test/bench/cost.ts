@@ -27,8 +27,8 @@ const PRICES = {
 const FIXED = {
   // Lambda keeps five long polls of 20 seconds open on each queue.
   SQS: queueNames.length * 5 * 180 * HOURS * PRICES.sqs,
-  // The key, six metrics and six alarms.
-  Other: 1 + 6 * 0.3 + 6 * 0.1,
+  // The key, eight metrics, the 23 that alarms read, and the dashboard.
+  Other: 1 + 8 * 0.3 + 23 * 0.1 + 3,
 };
 
 /** What some work costs. A function with less than a core takes longer over its CPU time than it did here. */

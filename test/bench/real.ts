@@ -7,12 +7,6 @@ import { eksTokens } from '../../infra/local/cluster-auth.ts';
 import { startClusters } from '../../infra/local/clusters.ts';
 import { offerExampleCharts } from '../../infra/local/example.ts';
 import { ensureTools, KUBERNETES } from '../../infra/local/tools.ts';
-import { readManifests } from '../../lib/cli/manifests.ts';
-import { addressOf, Cluster } from '../../lib/kube/cluster.ts';
-import { Connection } from '../../lib/kube/connection.ts';
-import { inStages } from '../../lib/kube/stages.ts';
-import { distributionKind } from '../../lib/resources/distribution.ts';
-import { refOf } from '../../lib/resources/manifest.ts';
 import { multiClusterServiceKind } from '../../lib/resources/service-owner.ts';
 import { serviceTemplateKind } from '../../lib/resources/service-template.ts';
 import { configMap } from '../support/manifests.ts';
@@ -34,8 +28,10 @@ const CHART = {
 
 /** The same work, done on real API servers by Spaceport and by the tools that it stands in for. */
 class Contest {
-  /** By work, and then by side. */
-  times = {};
+  /** `times` gathers results by work, and then by side. */
+  constructor(times) {
+    this.times = times;
+  }
 
   async start(rig, count, source) {
     const { dir, cleanup } = rig;
@@ -46,12 +42,6 @@ class Contest {
       cleanup,
     );
     await rig.register(clusters);
-    this.clusters = clusters.map(({ server, ca, admin }) =>
-      cleanup.adopt(
-        new Cluster(new Connection({ server, ca, token: async () => admin.user.token })),
-        (held) => held.close(),
-      ),
-    );
     Object.assign(this, {
       rig,
       kubectl: join(bin, 'kubectl'),
@@ -61,10 +51,6 @@ class Contest {
 
     cpSync(source, this.folder, { recursive: true });
     this.edit(0);
-    this.manifests = await readManifests(
-      { paths: [this.folder], kustomizations: [] },
-      { err: say },
-    );
     await this.offerChart();
   }
 
@@ -118,24 +104,6 @@ class Contest {
 
   everywhere(work) {
     return Promise.all(this.names.map(work));
-  }
-
-  async clear() {
-    await Promise.all(
-      this.clusters.map(async (cluster) => {
-        cluster.discovery.forgetAll();
-        const addresses = [];
-        for (const stage of inStages(this.manifests.map(refOf), (ref) => ref).toReversed()) {
-          const found = await Promise.all(
-            stage.map(async (ref) => addressOf(await cluster.discovery.find(ref), ref)),
-          );
-          await Promise.all(found.map((address) => cluster.delete(address, {})));
-          addresses.push(...found);
-        }
-        for (const address of addresses.toReversed())
-          await until(async () => !(await cluster.readMetadata(address)), 500);
-      }),
-    );
   }
 
   async withKubectl() {
@@ -199,8 +167,6 @@ class Contest {
         ],
       });
     await this.time('Drift check', 'spaceport', probe);
-    await client.delete(distributionKind, 'default', 'bench');
-    await until(async () => (await this.rig.table(distributionKind, 'default')).length === 0);
   }
 
   withHelm(round) {
@@ -250,30 +216,34 @@ class Contest {
 }
 
 async function compare(count, { manifests, rounds }) {
-  await using rig = new Rig();
-  const contest = new Contest();
-  await contest.start(await rig.start(), count, manifests);
+  const [times, usage] = [{}, {}];
+  const sides = [
+    ['withService', 'withSpaceport'],
+    ['withHelm', 'withKubectl'],
+  ];
   for (let round = 0; round < rounds; round++) {
-    const inTurn = (sides) => (round % 2 ? sides.toReversed() : sides);
-    for (const side of inTurn(['withService', 'withHelm'])) await contest[side](round);
-    for (const side of inTurn(['withSpaceport', 'withKubectl'])) {
-      contest.edit(0);
-      await contest[side]();
-      await contest.clear();
+    for (const works of round % 2 ? sides.toReversed() : sides) {
+      // New servers each time, since one that has seen the CRDs before takes them at another speed.
+      await using rig = new Rig();
+      const contest = new Contest(times);
+      await contest.start(await rig.start(), count, manifests);
+      for (const work of works) await contest[work](round);
+      rig.checkLogs();
+      for (const [name, used] of Object.entries(rig.usage()))
+        if (used.peakMb > (usage[name]?.peakMb ?? 0)) usage[name] = used;
     }
   }
-  rig.checkLogs();
   const typical = (runs) =>
     Object.fromEntries(
       Object.keys(runs[0]).map((name) => [name, median(runs.map((run) => run[name]))]),
     );
-  const works = Object.entries(contest.times).map(([Work, { spaceport, baseline }]) => ({
+  const works = Object.entries(times).map(([Work, { spaceport, baseline }]) => ({
     Work,
     ours: typical(spaceport),
     theirs: typical(baseline),
   }));
   printTable(
-    `${count} real API servers, medians of ${rounds}. Peak memory: ${peakOf(rig.usage())}`,
+    `${count} real API servers, medians of ${rounds}. Peak memory: ${peakOf(usage)}`,
     works.map(({ Work, ours, theirs }) => ({
       Work,
       'Spaceport, s': ours.Seconds,

@@ -3,10 +3,11 @@ import { resolve } from 'node:path';
 import { Argument, Command, InvalidArgumentError } from 'commander';
 import { cost } from './cost.ts';
 import { imports } from './imports.ts';
+import { inputs } from './inputs.ts';
 import { real } from './real.ts';
 import { scale } from './scale.ts';
 
-const PARTS = { imports, cost, real, scale };
+const PARTS = { imports, inputs, cost, real, scale };
 
 function counts(text) {
   if (!/^([1-9]\d*,?)*$/.test(text))

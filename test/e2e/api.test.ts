@@ -88,6 +88,7 @@ describe('authentication', () => {
 
     expect(asked).toBe(1);
     expect(await statusWith(await tokenWith({ now: Date.now() - 300_000 }))).toBe(503);
+    expect(asked).toBe(3);
   });
 
   it('admits kubectl with the real AWS CLI, as `spaceport kubeconfig` sets it up', async () => {

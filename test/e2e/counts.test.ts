@@ -1,7 +1,8 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, it } from 'vitest';
-import { actionOf, callerOf, useFleet } from '../support/fleet.ts';
+import { actionOf, callerOf } from '../support/calls.ts';
+import { useFleet } from '../support/fleet.ts';
 import { configMap, on, secret } from '../support/manifests.ts';
 import { fleetService, useServices } from '../support/services.ts';
 import { eventually, folderWith, shared, unique } from '../support/shared.ts';

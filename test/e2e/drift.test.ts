@@ -3,7 +3,8 @@ import { json } from 'node:stream/consumers';
 import { describe, expect, it } from 'vitest';
 import { listen, sendJson } from '../../infra/local/serve.ts';
 import { loopbackCertificate } from '../../infra/local/tls.ts';
-import { actionOf, TestFleet, useFleet } from '../support/fleet.ts';
+import { actionOf } from '../support/calls.ts';
+import { TestFleet, useFleet } from '../support/fleet.ts';
 import { configMap, deployment, MANAGED_BY, on, secret } from '../support/manifests.ts';
 import { eventually, unique } from '../support/shared.ts';
 

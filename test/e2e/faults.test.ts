@@ -4,7 +4,8 @@ import { ScanCommand } from '@aws-sdk/client-dynamodb';
 import { ListObjectsV2Command } from '@aws-sdk/client-s3';
 import { expect, it } from 'vitest';
 import { AwsError } from '../../infra/local/aws/protocol.ts';
-import { actionOf, callerOf, useFleet } from '../support/fleet.ts';
+import { actionOf, callerOf } from '../support/calls.ts';
+import { useFleet } from '../support/fleet.ts';
 import {
   configMap,
   DELETE,

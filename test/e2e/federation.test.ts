@@ -6,6 +6,7 @@ import { localClientConfig } from '../../infra/local/aws/provision.ts';
 import { mintToken } from '../../lib/clouds/eks-token.ts';
 import { Connection } from '../../lib/kube/connection.ts';
 import { kinds, resourcePath } from '../../lib/resources/kinds.ts';
+import { actionOf, callerOf } from '../support/calls.ts';
 import { pathOf } from '../support/cluster.ts';
 import {
   dumpRegistry,
@@ -15,7 +16,7 @@ import {
   unleash,
   valuesOn,
 } from '../support/federation.ts';
-import { actionOf, callerOf, TestFleet, useFleet } from '../support/fleet.ts';
+import { TestFleet, useFleet } from '../support/fleet.ts';
 import { configMap, namespace, secret, widget, widgetCrd } from '../support/manifests.ts';
 import { eventually, iam, succeeded, unique } from '../support/shared.ts';
 import { clientsOf } from '../support/store.ts';

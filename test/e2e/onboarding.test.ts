@@ -32,8 +32,9 @@ it('account setup prints a template whose trust policy lets Spaceport in, which 
   const { RoleName, Path, AssumeRolePolicyDocument } = load(await cli('account', 'setup', 'second'))
     .Resources.Role.Properties;
   const [{ Principal, Condition }] = AssumeRolePolicyDocument.Statement;
+  expect(Principal).toEqual({ AWS: 'arn:aws:iam::111122223333:root' });
   fleet.aws.roles.set(`arn:aws:iam::111122223333:role${Path}${RoleName}`, {
-    principals: [Principal.AWS],
+    principals: [Condition.ArnEquals['aws:PrincipalArn']],
     externalIds: [Condition.StringEquals['sts:ExternalId']],
   });
 

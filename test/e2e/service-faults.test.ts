@@ -2,7 +2,8 @@ import { globSync, readdirSync, readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, it } from 'vitest';
 import { AwsError } from '../../infra/local/aws/protocol.ts';
-import { actionOf, callerOf, useFleet } from '../support/fleet.ts';
+import { actionOf, callerOf } from '../support/calls.ts';
+import { useFleet } from '../support/fleet.ts';
 import { configMap, secret } from '../support/manifests.ts';
 import {
   ECHO,

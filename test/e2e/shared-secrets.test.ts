@@ -158,3 +158,18 @@ describe.concurrent('a SharedSecret', () => {
     await holds('one', 'default', name, { from: 'shared' });
   });
 });
+
+it('shows in the overview when it cannot get as far as any space', async () => {
+  const name = unique('unread');
+
+  await fleet.apply(sharedSecret(name, { secretRef: { name } }, ['default']));
+
+  await eventually(async () =>
+    expect((await fleet.api('GET', '/overview')).faults).toContainEqual({
+      kind: 'SharedSecret',
+      name,
+      state: 'Warning',
+      message: expect.stringContaining(name),
+    }),
+  );
+});

@@ -6,21 +6,10 @@ import { Bucket } from 'aws-cdk-lib/aws-s3';
 import { AwsSolutionsChecks } from 'cdk-nag';
 import { beforeAll, describe, expect, it } from 'vitest';
 import { Spaceport } from '../../infra/spaceport.ts';
-import { folderWith, root, run, succeeded } from '../support/shared.ts';
+import { folderWith, root } from '../support/shared.ts';
+import { synthesize } from '../support/template.ts';
 
-/** Through the CDK's own command, which fails on any finding of cdk-nag that is not acknowledged. */
-async function synth(settings) {
-  const out = folderWith();
-  const context = settings ? ['--context', `spaceport=${JSON.stringify(settings)}`] : [];
-  succeeded(
-    await run(
-      join(root, 'node_modules', '.bin', 'cdk'),
-      ['synth', '--quiet', '--no-notices', '--output', out, ...context],
-      { cwd: root },
-    ),
-  );
-  return Template.fromString(readFileSync(join(out, 'Spaceport.template.json'), 'utf8'));
-}
+const synth = async (settings) => Template.fromJSON((await synthesize(settings)).template);
 
 const all = (template, type) =>
   Object.values(template.findResources(type)).map(({ Properties }) => Properties);
@@ -81,7 +70,7 @@ describe('the stack', () => {
     const { Resources } = template.toJSON();
     const mappings = all(template, 'AWS::Lambda::EventSourceMapping');
     const watched = all(template, 'AWS::CloudWatch::Alarm').map(
-      ({ Dimensions }) => Dimensions[0].Value['Fn::GetAtt']?.[0],
+      ({ Dimensions }) => Dimensions?.[0].Value['Fn::GetAtt']?.[0],
     );
     expect(mappings).toHaveLength(4);
     for (const { EventSourceArn, FunctionName, FunctionResponseTypes } of mappings) {
@@ -108,6 +97,42 @@ describe('the stack', () => {
     });
   });
 
+  // CloudFormation replaces a resource whose logical ID or keys change, and the new one is empty.
+  it('never renames the table, the bucket, the key or the principal', () => {
+    const { Resources } = template.toJSON();
+    const kept = Object.keys(Resources).filter(
+      (id) => Resources[id].DeletionPolicy === 'Retain' || /IdentityRole[0-9A-F]{8}$/.test(id),
+    );
+    expect(kept.sort()).toEqual([
+      'SpaceportIdentityRoleA98AB524',
+      'SpaceportRegistryBucket19331C25',
+      'SpaceportRegistryKeyA1B7C999',
+      'SpaceportRegistryTable15F1E2DA',
+    ]);
+    expect(all(template, 'AWS::DynamoDB::Table')[0].KeySchema).toEqual([
+      { AttributeName: 'pk', KeyType: 'HASH' },
+      { AttributeName: 'sk', KeyType: 'RANGE' },
+    ]);
+  });
+
+  it('has a dashboard of its alarms, each of which the operations page explains', () => {
+    const alarms = Object.entries(template.findResources('AWS::CloudWatch::Alarm'));
+    const kinds = new Set(
+      alarms.map(([id]) => /^SpaceportAlarms[a-z]*(\w+?)[0-9A-F]{8}$/.exec(id)[1]),
+    );
+    const explained = readFileSync(join(root, 'docs', 'operations.md'), 'utf8').matchAll(
+      /^\| `(?:<queue>)?([A-Z]\w+)`/gm,
+    );
+
+    expect(kinds).toEqual(new Set([...explained].map(([, name]) => name)));
+    for (const [id, { Properties }] of alarms) {
+      expect(JSON.stringify(all(template, 'AWS::CloudWatch::Dashboard'))).toContain(id);
+      expect(Properties.TreatMissingData).toBe(
+        id.includes('ScheduleStopped') ? 'breaching' : 'notBreaching',
+      );
+    }
+  });
+
   it('throttles and logs the API, ticks each minute, and says how to connect', () => {
     expect(all(template, 'AWS::ApiGatewayV2::Stage')).toMatchObject([
       {
@@ -125,7 +150,7 @@ describe('the stack', () => {
   });
 });
 
-it("puts the functions that face clusters in the user's network", async () => {
+it("takes the user's network, domain, role name and restored table", async () => {
   const network = {
     vpcId: 'vpc-0a',
     subnetIds: ['subnet-0a', 'subnet-0b'],
@@ -135,12 +160,31 @@ it("puts the functions that face clusters in the user's network", async () => {
   const template = await synth({
     network,
     cloudRoleArns,
+    domain: {
+      name: 'fleet.example.com',
+      certificateArn: 'arn:aws:acm:eu-west-1:111122223333:certificate/a',
+    },
+    principalRoleName: 'fleet',
+    restoredTable: 'restored',
     alarmTopicArn: 'arn:aws:sns:eu-west-1:111122223333:alarms',
   });
 
   const inside = ({ VpcConfig }) =>
     `${VpcConfig?.SubnetIds}/${VpcConfig?.SecurityGroupIds}` === 'subnet-0a,subnet-0b/sg-0a';
   expect(functionsWith(template, inside)).toEqual(['apply', 'inspect', 'probe', 'resolve']);
+  expect(template.toJSON().Outputs.Endpoint.Value).toBe('https://fleet.example.com');
+  expect(all(template, 'AWS::ApiGatewayV2::ApiMapping')).toMatchObject([{ Stage: '$default' }]);
+  expect(all(template, 'AWS::IAM::Role').flatMap(({ RoleName }) => RoleName ?? [])).toEqual([
+    'fleet',
+  ]);
+  expect(
+    functionsWith(
+      template,
+      ({ Environment }) => Environment.Variables.SPACEPORT_TABLE !== 'restored',
+    ),
+  ).toEqual([]);
+  expect(JSON.stringify(all(template, 'AWS::IAM::Policy'))).not.toContain('RegistryTable');
+  expect(all(template, 'AWS::DynamoDB::Table')).toHaveLength(1);
   expect(JSON.stringify(template.toJSON())).not.toContain(':role/*');
   expect(
     all(template, 'AWS::CloudWatch::Alarm').every(({ AlarmActions }) => AlarmActions.length === 1),
@@ -162,6 +206,7 @@ it('acknowledges nothing beyond its own resources', () => {
 
 it.each([
   [{ admins: [] }, 'at least one admin'],
+  [{ admins: Array(60).fill('arn:aws:iam::111122223333:role/admin') }, 'over 2,000 characters'],
   [{ admins: ['111122223333'] }, 'not the ARN of an IAM role or user'],
   [{ admins: ['arn:aws:iam::111122223333:role/admin'], driftCheckMinutes: 0 }, 'driftCheckMinutes'],
 ])('refuses the props %j', (props, message) => {

@@ -9,6 +9,7 @@ import { Client } from '../../lib/client/client.ts';
 import { awaitActive } from '../../lib/client/wait.ts';
 import { Connection } from '../../lib/kube/connection.ts';
 import { unlessMissing } from '../../lib/kube/errors.ts';
+import { recordCalls } from './calls.ts';
 import { adminOf, pathOf, startTap } from './cluster.ts';
 import { distribution } from './manifests.ts';
 import {
@@ -35,7 +36,8 @@ export class TestFleet {
   taps = {};
   admins = {};
 
-  async start({ spaces = ['one'], ...options } = {}) {
+  /** An `empty` one has not even a cloud account. */
+  async start({ spaces = ['one'], empty = false, ...options } = {}) {
     this.dir = folderWith();
     this.scratch = folderWith();
     const settings = {
@@ -51,6 +53,7 @@ export class TestFleet {
       ...options,
     };
     this.installation = await startInstallation(settings, this.cleanup);
+    recordCalls(this.installation);
     const { aws, access, context } = this.installation;
     this.aws = aws;
     this.client = this.cleanup.adopt(new Client(access), (client) => client.close());
@@ -72,6 +75,7 @@ export class TestFleet {
       );
       this.addCluster(cluster.name, tap);
     }
+    if (empty) return this;
     this.account = await connectAccount(this.client, aws);
     await Promise.all(spaces.map((name) => this.register(name)));
     return this;
@@ -250,11 +254,3 @@ export function useFleet({ faults = false, ...options } = {}) {
   });
   return fleet;
 }
-
-/** Which function made a call to AWS. */
-export function callerOf({ headers }) {
-  const token = Buffer.from(headers['x-amz-security-token'] ?? '', 'base64').toString();
-  return /assumed-role\/spaceport-(\w+)/.exec(token)?.[1];
-}
-
-export const actionOf = ({ headers }) => headers['x-amz-target']?.split('.')[1];

@@ -1,6 +1,7 @@
 import { groupOf } from '../../resources/meta.ts';
 import { isAgentSpace, spaceKind } from '../../resources/space.ts';
 import type { Fleet } from '../fleet.ts';
+import { readFreeze } from '../freeze.ts';
 import { type ConnectionRecord, connectionKind } from './record.ts';
 
 /** How long the non-production clusters run a new agent before any other gets it. */
@@ -55,7 +56,7 @@ export async function programFor(
   latest: string,
 ): Promise<string> {
   const { program, automaticUpgrades, clusterType } = record.spec;
-  if (program === latest || !automaticUpgrades) return program;
+  if (program === latest || !automaticUpgrades || (await readFreeze(fleet)).frozen) return program;
   if (clusterType === 'nonprod') return latest;
   return isProven(
     latest,

@@ -10,6 +10,7 @@ import { unleashKind } from '../../resources/unleash.ts';
 import type { Stored } from '../../store/resources.ts';
 import { removeOwner, withdrawBundle } from '../bundles.ts';
 import { type Fleet, hint, planTask, resolveTask } from '../fleet.ts';
+import { readFreeze } from '../freeze.ts';
 import { bundleFor, type Chore, type GroupView } from '../group-view.ts';
 import { federationIntent, type Intent, narrowed } from './intent.ts';
 import {
@@ -171,6 +172,12 @@ export async function publisherChores(
     resources.list(federationKind, scope),
     resources.list(publicationKind, scope),
   ]);
+  // Subscribers would act on a message, whatever holds here. What is stored may be from a backup.
+  if (
+    unleashes.length + federations.length + publications.length > 0 &&
+    (await readFreeze(fleet)).frozen
+  )
+    return [async () => Date.now() + fleet.timing.tickMs];
   const unowned = new Map(publications.map((stored) => [stored.resource.spec.origin, stored]));
 
   const choreFor = (

@@ -60,4 +60,6 @@ export interface Freeze {
   reason?: string;
   by?: string;
   since?: string;
+  /** The ID of the export that is being imported. */
+  importing?: string;
 }

@@ -18,14 +18,14 @@ import { Table } from '../parts/table.tsx';
 interface Concern {
   state: string;
   name: string;
-  link: string;
+  link?: string;
   message: string;
 }
 
 const TROUBLE = 'trouble';
 const STATES: string[] = Object.values(CELLS);
 
-function concernsIn({ group, spaces, sources }: Overview): Concern[] {
+function concernsIn({ group, spaces, sources, faults = [] }: Overview): Concern[] {
   const ofSources = sources.flatMap((source): Concern[] => {
     const { phase = '' } = source.rollout ?? {};
     const [letter = '', worst] = worstIn(source.cells) ?? [];
@@ -47,6 +47,11 @@ function concernsIn({ group, spaces, sources }: Overview): Concern[] {
   const away = spaces.filter(({ phase }) => isTrouble(phase));
   return [
     ...ofSources,
+    ...faults.map(({ state, kind, name, message }) => ({
+      state,
+      name: `${group}/${kind}/${name}`,
+      message,
+    })),
     ...away.map(({ phase, name, message = '' }) => ({
       state: phase,
       name: `${group}/${name}`,
@@ -91,11 +96,11 @@ function Verdict({ overviews }: { overviews: Overview[] }): ReactNode {
         label="Concerns"
         size={5}
         rows={concerns}
-        keyOf={({ link }) => link}
+        keyOf={({ link, name }) => link ?? name}
         empty=""
         columns={[
           ['State', ({ state }) => <Status of={state} />],
-          ['What', ({ name, link }) => <Link to={link}>{name}</Link>],
+          ['What', ({ name, link }) => (link ? <Link to={link}>{name}</Link> : name)],
           ['Why', ({ message }) => message, 'long'],
         ]}
       />
@@ -126,7 +131,9 @@ export function Fleet(): ReactNode {
   ];
   return (
     <Page title="Fleet">
-      {query.data?.some(({ spaces }) => spaces.length > 0) && <Verdict overviews={query.data} />}
+      {!query.error && query.data?.some(({ spaces }) => spaces.length > 0) && (
+        <Verdict overviews={query.data} />
+      )}
       <div className="filters">
         <GroupFilter />
         <ChoiceFilter

@@ -63,7 +63,11 @@ export function JobDetail(): ReactNode {
             <>
               <div className="card">
                 {message && (
-                  <p className={`notice ${lookOf(job.health ?? job.state).tone}`}>{message}</p>
+                  <p
+                    className={`notice ${lookOf(job.reason === 'Drifted' ? job.reason : (job.health ?? job.state)).tone}`}
+                  >
+                    {message}
+                  </p>
                 )}
                 <Facts
                   of={{

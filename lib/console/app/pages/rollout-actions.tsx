@@ -67,6 +67,7 @@ export function RolloutActions({
       <>
         {gate && (
           <Ask
+            key={gate}
             primary
             label="Approve…"
             title={gate === 'Deletion' ? 'Approve these deletions' : `Approve the wave ${gate}`}

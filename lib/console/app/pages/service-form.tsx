@@ -61,7 +61,7 @@ export function ServiceForm({
     useId(),
   ];
   const release = { name: fields.name.trim(), namespace: fields.namespace.trim() || undefined };
-  const { data: listed } = useQuery({
+  const { data: listed, error } = useQuery({
     queryKey: ['services', group, space],
     queryFn: async () => (await findDeployment(group, space))?.spec.serviceSpec?.services ?? [],
     enabled: space !== '',
@@ -85,7 +85,15 @@ export function ServiceForm({
           }}
         >
           <div className="filters">
-            <SpacePicker group={group} value={space} onChange={setSpace} />
+            <SpacePicker
+              group={group}
+              value={space}
+              onChange={(next) => {
+                // What was typed over one space's values must not replace another's.
+                if (space) setFields({ ...fields, values: undefined });
+                setSpace(next);
+              }}
+            />
             <Field
               label="Release"
               required
@@ -127,7 +135,7 @@ export function ServiceForm({
               {current && plan.isPending && `Asking ${space}…`}
             </span>
           </p>
-          {current && <Problem error={plan.error} />}
+          <Problem error={error ?? (current ? plan.error : null)} />
         </form>
       </Section>
       {current && plan.data && <Plan planned={plan.data} />}

@@ -14,8 +14,12 @@ function FreezeNotice(): ReactNode {
     frozen && (
       <p className="notice warn" role="status">
         <span>
-          <strong>The fleet is frozen{reason && `: ${reason}`}.</strong> Nothing has been written to
-          any cluster since <Time at={since} />, when {by} froze it.
+          <strong>The fleet is frozen{reason && `: ${reason}`}.</strong>{' '}
+          {by && (
+            <>
+              Nothing has been written to any cluster since <Time at={since} />, when {by} froze it.
+            </>
+          )}
         </span>
       </p>
     )

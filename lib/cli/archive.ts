@@ -1,0 +1,81 @@
+import { createCipheriv, createDecipheriv, randomBytes, randomUUID, scryptSync } from 'node:crypto';
+import { open } from 'node:fs/promises';
+import { gunzipSync, gzipSync } from 'node:zlib';
+import * as z from 'zod';
+import type { Piece } from '../resources/archive.ts';
+
+// An export as a file: a line of JSON, and then a line for each page, in base64. Each is gzipped JSON
+// under AES-256-GCM (IV, tag, ciphertext), bound to its place in this file. An empty page ends it.
+
+const FORMAT = 1;
+const header = z.object({ spaceportExport: z.int(), id: z.uuid() });
+
+function keyFor(passphrase: string, id: string): Buffer {
+  return scryptSync(passphrase.normalize(), id, 32, { N: 2 ** 17, maxmem: 2 ** 28 });
+}
+
+export async function* archiveLines(
+  pages: AsyncIterable<Piece[]>,
+  passphrase: string,
+): AsyncGenerator<string> {
+  const id = randomUUID();
+  const key = keyFor(passphrase, id);
+  let count = 0;
+  const seal = (page: Piece[]): string => {
+    const iv = randomBytes(12);
+    const cipher = createCipheriv('aes-256-gcm', key, iv).setAAD(Buffer.from(String(count++)));
+    const body = Buffer.concat([cipher.update(gzipSync(JSON.stringify(page))), cipher.final()]);
+    return `${Buffer.concat([iv, cipher.getAuthTag(), body]).toString('base64')}\n`;
+  };
+  yield `${JSON.stringify({ spaceportExport: FORMAT, id })}\n`;
+  for await (const page of pages) if (page.length > 0) yield seal(page);
+  yield seal([]);
+}
+
+function idIn(line: string, path: string): string {
+  let found: z.infer<typeof header>;
+  try {
+    found = header.parse(JSON.parse(line.trim()));
+  } catch {
+    throw new Error(`${path} is not a file that \`spaceport export\` wrote`);
+  }
+  if (found.spaceportExport <= FORMAT) return found.id;
+  throw new Error(`${path} has format ${found.spaceportExport}, which takes a later release`);
+}
+
+function unseal(line: string, key: Buffer, index: number): Piece[] | undefined {
+  try {
+    const bytes = Buffer.from(line, 'base64');
+    const cipher = createDecipheriv('aes-256-gcm', key, bytes.subarray(0, 12), {
+      authTagLength: 16,
+    });
+    cipher.setAAD(Buffer.from(String(index))).setAuthTag(bytes.subarray(12, 28));
+    const packed = Buffer.concat([cipher.update(bytes.subarray(28)), cipher.final()]);
+    return JSON.parse(gunzipSync(packed).toString());
+  } catch {
+    return undefined;
+  }
+}
+
+/** Throws, at the latest in place of ending, unless the file is whole. */
+export async function* readArchive(
+  path: string,
+  passphrase: string,
+): AsyncGenerator<{ id: string; page: Piece[] }> {
+  await using file = await open(path);
+  let opened: { id: string; key: Buffer } | undefined;
+  let index = 0;
+  for await (const line of file.readLines()) {
+    if (!opened) {
+      const id = idIn(line, path);
+      opened = { id, key: keyFor(passphrase, id) };
+      continue;
+    }
+    const page = unseal(line, opened.key, index++);
+    if (!page && index === 1) throw new Error(`the passphrase is wrong, or ${path} is damaged`);
+    if (!page) throw new Error(`${path} is damaged or cut short, at line ${index + 1}`);
+    if (page.length === 0) return;
+    yield { id: opened.id, page };
+  }
+  throw new Error(`${path} is ${opened ? 'cut short' : 'empty'}`);
+}

@@ -1,0 +1,135 @@
+import { randomUUID } from 'node:crypto';
+import { unlessMissing } from '../kube/errors.ts';
+import { cloudAccountKind } from '../resources/cloud-account.ts';
+import { type Distribution, distributionKind } from '../resources/distribution.ts';
+import { sameJson } from '../resources/json.ts';
+import { apiVersionOf } from '../resources/manifest.ts';
+import type { Resource } from '../resources/meta.ts';
+import { messageOf } from '../resources/refusal.ts';
+import type { Freeze } from '../resources/rollout/report.ts';
+import { type Space, spaceKind } from '../resources/space.ts';
+import type { Client } from './client.ts';
+import { poll } from './poll.ts';
+import { runPlan } from './rollouts.ts';
+
+/** A healthy space's record is written every ten minutes. */
+const PROBED_WITHIN_MS = 15 * 60_000;
+
+export interface Check {
+  check: string;
+  result: 'ok' | 'failed' | 'not tried';
+  detail: string;
+}
+
+/** There is nothing to try it on. */
+class Untried extends Error {}
+
+interface Trial {
+  client: Client;
+  group: string;
+  name: string;
+  timeoutMs: number;
+}
+
+/** A template, so that rendering it takes Helm. */
+function sourceFor({ group, name }: Trial, space: string): Resource & { spec: object } {
+  const manifest = {
+    apiVersion: 'v1',
+    kind: 'ConfigMap',
+    metadata: { name, namespace: 'default' },
+    data: { space: '{{ .Cluster.metadata.name }}' },
+  };
+  return {
+    apiVersion: apiVersionOf(distributionKind),
+    kind: distributionKind.kind,
+    metadata: { name, namespace: group },
+    spec: {
+      controlPlaneSelector: { names: [space] },
+      sources: [{ type: 'Inline', template: true, inline: { manifests: [manifest] } }],
+    },
+  };
+}
+
+/** Its source selects a space that does not exist. */
+async function storeAndPlan(trial: Trial): Promise<string> {
+  const { client, group, name, timeoutMs } = trial;
+  const read = (): Promise<Distribution | undefined> => client.get(distributionKind, group, name);
+  try {
+    const { spec } = await client.create(distributionKind, sourceFor(trial, name));
+    const planned = await poll(timeoutMs, async () => {
+      const found = await read();
+      return found?.status?.conditions[0]?.status === 'True' ? found : undefined;
+    });
+    if (!planned) throw new Error("a new source did not become Ready; see the plan function's log");
+    if (!sameJson(planned.spec, spec)) throw new Error('a source came back changed');
+  } finally {
+    await unlessMissing(client.delete(distributionKind, group, name));
+  }
+  return 'stored a source, which was sealed, planned and read back, and deleted it';
+}
+
+async function askCloud({ client }: Trial): Promise<string> {
+  const [account] = await client.list(cloudAccountKind);
+  if (!account) throw new Untried('there is no cloud account yet');
+  const { items, incomplete } = await client.discover(account.metadata.name);
+  if (incomplete[0]) throw new Error(incomplete[0]);
+  return `listed the clusters of ${account.metadata.name}: ${items.length}`;
+}
+
+async function spacesOf({ client, group }: Trial): Promise<Space[]> {
+  const spaces = await client.list(spaceKind, group);
+  if (spaces.length === 0) throw new Untried(`group ${group} has no space yet`);
+  return spaces;
+}
+
+async function checkProbes(trial: Trial): Promise<string> {
+  const times = (await spacesOf(trial)).flatMap(({ status }) => status.lastProbeTime ?? []);
+  const latest = times.toSorted().at(-1);
+  // What is on record may have been imported.
+  const { since = '' } = await trial.client.send<Freeze>('/freeze', {});
+  if (latest && latest < since && Date.now() - Date.parse(since) < PROBED_WITHIN_MS)
+    throw new Untried('no probe has been recorded since the freeze began');
+  if (latest && Date.now() - Date.parse(latest) < PROBED_WITHIN_MS)
+    return `a probe was recorded at ${latest}`;
+  throw new Error(
+    "no probe has been recorded in 15 minutes; see the schedule and probe functions' logs",
+  );
+}
+
+async function rehearse(trial: Trial): Promise<string> {
+  const { client, group, timeoutMs } = trial;
+  const space = (await spacesOf(trial)).find(({ status }) => status.phase === 'Active')?.metadata
+    .name;
+  if (!space) throw new Error('no space is Active; try `spaceport doctor`');
+  const objects = [{ object: { ...sourceFor(trial, space) } }];
+  const [outcome] = (await runPlan(client, group, { objects }, timeoutMs)).outcomes;
+  const [effect] = outcome?.effects ?? [];
+  if (effect?.action === 'create')
+    return `rendered a template with Helm, and ${space} took it in a dry run`;
+  throw new Error(`${space}: ${outcome?.unknown ?? effect?.message ?? 'the plan showed nothing'}`);
+}
+
+const CHECKS = {
+  Registry: storeAndPlan,
+  Cloud: askCloud,
+  Schedule: checkProbes,
+  Cluster: rehearse,
+};
+
+/** Sends work through the functions and their queues. It writes nothing to any cluster. */
+export function runChecks(client: Client, group: string, timeoutMs: number): Promise<Check[]> {
+  return Promise.all(
+    Object.entries(CHECKS).map(async ([check, run]): Promise<Check> => {
+      const name = `smoke-${randomUUID().slice(0, 8)}`;
+      try {
+        return { check, result: 'ok', detail: await run({ client, group, name, timeoutMs }) };
+      } catch (error) {
+        return {
+          check,
+          result: error instanceof Untried ? 'not tried' : 'failed',
+          detail: messageOf(error),
+        };
+      }
+    }),
+  );
+}

@@ -1,0 +1,69 @@
+import { randomUUID } from 'node:crypto';
+import type { StoredKind } from '../resources/kind.ts';
+import { DEFAULT_GROUP, type Resource } from '../resources/meta.ts';
+import { namespaceKind } from '../resources/namespace.ts';
+import { Refusal } from '../resources/refusal.ts';
+import type { Freeze } from '../resources/rollout/report.ts';
+import { FLEET_WIDE } from '../store/due.ts';
+import { ALL_SOURCES, type Fleet, hint } from './fleet.ts';
+
+/** It names the table that it was written to. A backup is restored as another table, which gives it away. */
+type FreezeRecord = Resource & { spec: Freeze; internal: { table: string } };
+
+const freezeKind: StoredKind<FreezeRecord> = { kind: 'Freeze' };
+const NAME = 'fleet';
+const THAWED: Freeze = { frozen: false };
+
+function recordOf({ store }: Fleet, spec: Freeze): FreezeRecord {
+  const metadata = { name: NAME, uid: randomUUID() };
+  return {
+    apiVersion: 'v1',
+    kind: freezeKind.kind,
+    metadata,
+    spec,
+    internal: { table: store.tableName },
+  };
+}
+
+export async function readFreeze({ store }: Fleet): Promise<Freeze> {
+  const { resource } = (await store.resources.get(freezeKind, undefined, NAME)) ?? {};
+  if (!resource) return THAWED;
+  return resource.internal.table === store.tableName
+    ? resource.spec
+    : { frozen: true, reason: 'its registry was restored from a backup' };
+}
+
+/** Makes sure that there is a record by which a restored copy can be told. */
+export async function markTable(fleet: Fleet): Promise<void> {
+  await fleet.store.resources.create(freezeKind, recordOf(fleet, THAWED));
+}
+
+export async function writeFreeze(fleet: Fleet, spec: Freeze): Promise<void> {
+  const { resources } = fleet.store;
+  const due = spec.importing ? undefined : ({ queue: 'resolve', key: FLEET_WIDE } as const);
+  const replacing = await resources.get(freezeKind, undefined, NAME);
+  if (!(await resources.create(freezeKind, recordOf(fleet, spec), { due, replacing })))
+    throw new Refusal('Conflict', 'someone else has just changed the freeze; try again');
+  if (due) await hint(fleet, due);
+}
+
+/** For whatever sets work off. In half a registry, what is still to come would look deleted. */
+export async function refuseWhileImporting(fleet: Fleet): Promise<void> {
+  if ((await readFreeze(fleet)).importing)
+    throw new Refusal(
+      'ServiceUnavailable',
+      'an import has not finished; if it was cut short, run `spaceport import` again',
+    );
+}
+
+/** Tells every group's planner that a freeze has begun or ended. Passes read it for themselves. */
+export async function spreadFreeze({ store }: Fleet): Promise<void> {
+  const stored = await store.resources.get(freezeKind, undefined, NAME);
+  if (!stored?.due) return;
+  const groups = (await store.resources.list(namespaceKind)).map(
+    ({ resource }) => resource.metadata.name,
+  );
+  for (const key of new Set([DEFAULT_GROUP, ...groups]))
+    await store.leases.request({ queue: 'plan', key }, [ALL_SOURCES]);
+  await store.resources.clearDue(stored);
+}

@@ -1,0 +1,143 @@
+import { randomBytes } from 'node:crypto';
+import { existsSync, readFileSync, statSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { beforeAll, expect, it } from 'vitest';
+import { AwsError } from '../../infra/local/aws/protocol.ts';
+import { actionOf } from '../support/calls.ts';
+import {
+  dumpRegistry,
+  federation,
+  sharedSecret,
+  spellingsOf,
+  valuesOn,
+} from '../support/federation.ts';
+import { useFleet } from '../support/fleet.ts';
+import { configMap, DELETE, secret } from '../support/manifests.ts';
+import { fleetService, useServices } from '../support/services.ts';
+import { eventually, folderWith, succeeded, unique } from '../support/shared.ts';
+
+// One move, so the tests of this file run in order.
+
+const old = useFleet({ tickSeconds: 5, federation: {} });
+const fresh = useFleet({ empty: true, faults: true, tickSeconds: 2, federation: {} });
+const services = useServices(old);
+const [name, password, file] = [
+  unique('moved'),
+  unique('a-long-password'),
+  join(folderWith(), 'fleet.export'),
+];
+const PASSPHRASE = 'correct horse battery';
+
+const cli = (fleet, args, passphrase = PASSPHRASE) =>
+  fleet.cli(args, { env: { ...fleet.env, SPACEPORT_PASSPHRASE: passphrase } });
+// So many that their inventory is in the bucket, and so large that their revision takes two parts.
+const manifests = [
+  ...Array.from({ length: 40 }, (_, index) =>
+    configMap(`${name}-${index}`, { blob: randomBytes(45_000).toString('base64') }),
+  ),
+  configMap(`${name}-last`),
+];
+
+beforeAll(async () => {
+  await old.apply(secret(name, { password }));
+  await Promise.all([
+    old.rollOut(name, manifests, DELETE),
+    old.settle(sharedSecret(name, { secretRef: { name } }, ['default'])),
+    old.settle(
+      federation(name, { secretRef: { name }, clusters: ['far'], namespaces: ['default'] }),
+    ),
+    old.settle(fleetService(name, [{ name, template: 'echo' }])),
+  ]);
+});
+
+it('exports only a frozen fleet, only encrypted, and over no other file', async () => {
+  expect(await cli(old, ['export', file])).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining('run `spaceport freeze` first'),
+  });
+  expect(await cli(old, ['export', file], '')).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining('SPACEPORT_PASSPHRASE'),
+  });
+  expect(existsSync(file)).toBe(false);
+  await old.api('PUT', '/freeze', {});
+
+  succeeded(await cli(old, ['export', file]));
+
+  const text = readFileSync(file, 'utf8');
+  expect((await cli(old, ['export', file])).stderr).toContain('already exists');
+  expect([readFileSync(file, 'utf8') === text, statSync(file).mode & 0o777]).toEqual([true, 0o600]);
+});
+
+it('imports nothing from a damaged file, or into an installation that is in use', async () => {
+  const lines = readFileSync(file, 'utf8').trimEnd().split('\n');
+  const importing = (text, passphrase) => {
+    const path = join(folderWith(), 'other');
+    writeFileSync(path, text);
+    return cli(fresh, ['import', path], passphrase);
+  };
+
+  expect((await importing(lines.slice(0, -1).join('\n'))).stderr).toContain('is cut short');
+  expect((await importing(lines.join('\n'), 'another passphrase')).stderr).toContain(
+    'the passphrase is wrong',
+  );
+  expect((await importing('kind: Space')).stderr).toContain(
+    'not a file that `spaceport export` wrote',
+  );
+  expect((await cli(old, ['import', file])).stderr).toContain('only an empty installation');
+  expect(await fresh.api('GET', '/freeze')).toEqual({ frozen: false });
+});
+
+it('takes no other write while an import is unfinished, and finishes it when run again', async () => {
+  {
+    using _fault = fresh.intercept((service, request) => {
+      if (service === 'kms' && actionOf(request) === 'GenerateDataKey')
+        throw new AwsError(400, 'DisabledException', 'off');
+    });
+    expect((await cli(fresh, ['import', file])).code).toBe(1);
+  }
+  await expect(fresh.api('DELETE', '/freeze')).rejects.toThrow('an import has not finished');
+
+  succeeded(await cli(fresh, ['import', file]));
+
+  expect(await fresh.api('GET', '/freeze')).toMatchObject({
+    frozen: true,
+    reason: 'its registry was imported',
+  });
+  expect((await fresh.api('GET', '/cloud-accounts/local')).status).toEqual(old.account.status);
+  expect(atob((await fresh.get(secret(name))).data.password)).toBe(password);
+  const stored = await dumpRegistry(fresh);
+  expect(spellingsOf(password).filter((spelling) => stored.includes(spelling))).toEqual([]);
+});
+
+it('prunes and publishes nothing until it is thawed, and then recreates nothing', async () => {
+  let published = 0;
+  using _watch = fresh.intercept((service) => {
+    if (service === 'sns') published++;
+  });
+  for (const [role, trust] of old.aws.roles) fresh.aws.roles.set(role, trust);
+  const { requests, laterChecks } = fresh.taps.one;
+  const writes = () =>
+    requests
+      .filter(({ write }) => write)
+      .map(({ method, url }) => `${method} ${url.replace(/.*\/|\?.*/g, '')}`);
+  await fresh.put(name, manifests.slice(0, -1), DELETE);
+  await fresh.patch(federation(name), { spec: { clusters: ['further'] } });
+  await fresh.spaceBecomes('one', 'Active');
+  await laterChecks(2);
+  expect([writes(), published]).toEqual([[], 0]);
+
+  await fresh.api('DELETE', '/freeze');
+
+  await fresh.shows(name, { Ready: 'True' });
+  await fresh.becomes(fleetService(name, []), { status: 'True' });
+  await laterChecks(2);
+  expect(writes()).toEqual([`DELETE ${name}-last`]);
+  await eventually(() => expect(published).toBeGreaterThan(0));
+  await fresh.apply(secret(name, { password: 'rotated' }));
+  await fresh.settle(fleetService(name, [{ name, template: 'echo', values: 'v: 2' }]));
+  expect(await services.history(name)).toEqual(['superseded', 'deployed']);
+  await eventually(async () =>
+    expect(await valuesOn(fresh.admins.one, 'default', name)).toEqual({ password: 'rotated' }),
+  );
+});

@@ -1,0 +1,228 @@
+import { configMap, DELETE, distribution } from '../support/manifests.ts';
+import { sleep } from './platform.ts';
+
+const SOURCES = '/apis/spaces.upbound.io/v1alpha1/namespaces/default/resourcedistributions';
+const SPACES = '/apis/spaceport.dev/v1alpha1/namespaces/default/spaces';
+const REGION = 'us-east-1';
+const ENVS = ['prod', 'prod', 'dev'];
+const WAVES = {
+  waves: [{ name: 'first', count: 1, soak: '10s' }],
+  timeout: '5m',
+  onFailure: 'Rollback',
+};
+
+/** Someone else with rights on the clusters. */
+export class Outsider {
+  constructor({ chance, clusters, trace }) {
+    Object.assign(this, { chance, clusters, trace });
+    for (const cluster of clusters) this.take(cluster, 'bystander');
+  }
+
+  /** Makes an object its own, or makes one of that name. */
+  take(cluster, name) {
+    this.trace(`the outsider takes ${name} on ${cluster.name}`);
+    if (this.chance.odds(0.5)) cluster.objects.delete(name);
+    cluster.put(configMap(name, { mine: 'yes' }));
+  }
+
+  act() {
+    const cluster = this.chance.pick(this.clusters);
+    const object = this.chance.pick(
+      [...cluster.objects.values()].filter(({ metadata }) => metadata.name !== 'bystander'),
+    );
+    if (!object) return;
+    this.trace(`the outsider disturbs ${object.metadata.name} on ${cluster.name}`);
+    if (object.data.mine || this.chance.odds(0.5)) cluster.objects.delete(object.metadata.name);
+    else cluster.put({ ...object, data: { version: 'edited' } });
+  }
+
+  /** Ends every conflict. */
+  leave() {
+    for (const { objects } of this.clusters)
+      for (const [name, { data }] of objects)
+        if (data.mine && name !== 'bystander') objects.delete(name);
+  }
+}
+
+/** Works through the API, one request at a time, and keeps its own record of what it has asked for. */
+export class Operator {
+  sources = [];
+  /** By cluster name: `env` while it is registered, and when that last changed. */
+  spaces = {};
+
+  constructor(world) {
+    this.world = world;
+    this.chance = world.chance;
+    for (const { name } of world.clusters) this.spaces[name] = { changedAt: 0 };
+  }
+
+  get living() {
+    return this.sources.filter(({ deleted }) => !deleted);
+  }
+
+  selects(source, { name }) {
+    const { env } = this.spaces[name];
+    return env !== undefined && (source.env ?? env) === env;
+  }
+
+  /** Asks until the answer is one of `codes`. */
+  async insist(codes, ...request) {
+    this.world.trace(`the operator sends ${request[0]} ${request[1]}`);
+    for (let tries = 0; ; tries++) {
+      const reply = await this.world.request(...request);
+      const code = reply && (reply.status ?? 200);
+      if (codes.includes(code)) return { code, ...reply };
+      if (tries === 200) throw new Error(`${request[0]} ${request[1]}: ${JSON.stringify(reply)}`);
+      await sleep(500);
+    }
+  }
+
+  async begin() {
+    await this.insist([201], 'POST', '/apis/spaceport.dev/v1alpha1/cloudaccounts', {
+      apiVersion: 'spaceport.dev/v1alpha1',
+      kind: 'CloudAccount',
+      metadata: { name: 'cloud' },
+      spec: { aws: { roleArn: 'arn:aws:iam::111122223333:role/spaceport', regions: [REGION] } },
+    });
+    for (const cluster of this.world.clusters.slice(1)) await this.#changeSpace(cluster);
+  }
+
+  act() {
+    const [source, roll] = [this.chance.pick(this.living), this.chance.below(100)];
+    if (roll < 20) return this.#changeSpace(this.chance.pick(this.world.clusters));
+    if (roll < 24) return this.freeze(!this.frozen);
+    if (!source || (roll < 40 && this.living.length < 3)) return this.#create();
+    if (roll < 52) return this.#delete(source);
+    if (roll < 64) return this.#undo(source);
+    return this.edit(source, this.chance.odds(0.2));
+  }
+
+  async freeze(frozen) {
+    await this.insist([200], frozen ? 'PUT' : 'DELETE', '/freeze');
+    this.frozen = frozen;
+  }
+
+  /** Each version stamps its number on all its objects. A `bad` one has an object that clusters refuse. */
+  async edit(source, bad = false) {
+    const { name, env, waves, versions } = source;
+    const parts = [0, ...[1, 2, 3, 4].filter(() => this.chance.odds(0.5))];
+    const version = {
+      stamp: String(versions.length),
+      bad,
+      names: parts.map((part) => `${name}-${part}`),
+    };
+    versions.push(version);
+    const manifests = [
+      ...version.names.map((each) => configMap(each, { version: version.stamp })),
+      ...(bad ? [configMap(`${name}-bad`, { invalid: 'yes' })] : []),
+    ];
+    const object = distribution(name, manifests, {
+      ...DELETE,
+      controlPlaneSelector: { labelSelectors: [env ? { matchLabels: { env } } : {}] },
+      applyOrder: this.chance.odds(0.5) ? 'Parallel' : undefined,
+      rollout: waves ? WAVES : undefined,
+    });
+    object.metadata.annotations = { version: version.stamp };
+    const ask = this.#asking(source, version);
+    const { body } = await this.insist(
+      [200, 201],
+      'PATCH',
+      `${SOURCES}/${name}`,
+      object,
+      'application/apply-patch+yaml',
+    );
+    version.revision = body.metadata.generation;
+    this.#granted(source, ask);
+  }
+
+  async report({ name }) {
+    return (await this.insist([200], 'GET', `/rollouts/resourcedistribution/${name}`)).body;
+  }
+
+  /** An ask may be in force from when it is first sent until the next is granted. */
+  #asking(source, version) {
+    const ask = { version, until: Number.POSITIVE_INFINITY };
+    source.asks.push(ask);
+    return ask;
+  }
+
+  #granted(source, ask) {
+    for (const earlier of source.asks)
+      if (earlier !== ask) earlier.until = Math.min(earlier.until, Date.now());
+    source.wanted = ask.version;
+  }
+
+  #create() {
+    const [env, waves] = [this.chance.pick([undefined, 'prod']), this.chance.odds(0.4)];
+    const source = { name: `s${this.sources.length}`, env, waves, versions: [], asks: [] };
+    this.sources.push(source);
+    return this.edit(source);
+  }
+
+  async #undo(source) {
+    const version = this.chance.pick(source.versions.slice(0, -1).filter(({ bad }) => !bad));
+    if (!version) return;
+    const ask = this.#asking(source, version);
+    const { code } = await this.insist(
+      [200, 409],
+      'POST',
+      `/rollouts/resourcedistribution/${source.name}/undo`,
+      {
+        toRevision: version.revision,
+        retryUndone: true,
+      },
+    );
+    if (code === 200) this.#granted(source, ask);
+    else ask.until = Date.now();
+  }
+
+  /** A deletion leaves the objects on a space that the source does not select meanwhile. */
+  async #delete(source) {
+    source.deleted = true;
+    source.spared = new Set(
+      this.world.clusters.filter((cluster) => !this.selects(source, cluster)),
+    );
+    await this.insist([200, 404], 'DELETE', `${SOURCES}/${source.name}`);
+  }
+
+  async #changeSpace(cluster) {
+    const { name } = cluster;
+    const [space, env] = [this.spaces[name], this.chance.pick(ENVS)];
+    space.changedAt = Number.POSITIVE_INFINITY;
+    for (const source of this.sources)
+      if (
+        source.deleted &&
+        this.world.table.get({ pk: 'kind#ResourceDistribution', sk: `default/${source.name}` })
+      )
+        source.spared.add(cluster);
+    if (!space.env) {
+      await this.insist(
+        [200, 201],
+        'PUT',
+        `/cloud-accounts/cloud/clusters/${REGION}/${name}/access`,
+      );
+      const wish = {
+        accountID: 'cloud',
+        region: REGION,
+        clusterName: name,
+        labels: { env },
+        retryOnRecovery: true,
+      };
+      await this.insist([200, 201], 'POST', '/spaces', wish);
+      space.env = env;
+    } else if (this.chance.odds(0.25)) {
+      await this.insist([200, 404], 'DELETE', `/spaces/${name}`);
+      space.env = undefined;
+    } else {
+      await this.insist(
+        [200],
+        'PATCH',
+        `${SPACES}/${name}`,
+        { metadata: { labels: { env } } },
+        'application/merge-patch+json',
+      );
+      space.env = env;
+    }
+    space.changedAt = Date.now();
+  }
+}

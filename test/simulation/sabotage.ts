@@ -1,0 +1,33 @@
+import { registerHooks } from 'node:module';
+
+/** Edits to Spaceport's source that each take one safeguard away, to show that the simulation notices. */
+export const SAFEGUARDS = {
+  lease: [
+    'lib/store/leases.ts',
+    ['this.#holder = holder;', "this.#holder = task.queue === 'apply' ? 'everyone' : holder;"],
+    ['Date.now() + durationMs > this.#until', 'false'],
+  ],
+  'write-ahead': [
+    'lib/reconcile/job.ts',
+    [
+      "await this.#record({ ...this.progress, state: 'Running', fresh: undefined });",
+      'this.progress = { ...this.progress, fresh: undefined };',
+    ],
+  ],
+  preconditions: ['lib/kube/cluster.ts', ['preconditions: { uid, resourceVersion }, ', '']],
+};
+
+export function loadWithout(safeguard) {
+  const [path, ...edits] = SAFEGUARDS[safeguard];
+  registerHooks({
+    load(url, context, next) {
+      const loaded = next(url, context);
+      if (!url.endsWith(path)) return loaded;
+      const source = edits.reduce((text, [from, to]) => {
+        if (!text.includes(from)) throw new Error(`${path} no longer has: ${from}`);
+        return text.replace(from, to);
+      }, String(loaded.source));
+      return { ...loaded, source };
+    },
+  });
+}

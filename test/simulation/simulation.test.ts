@@ -1,0 +1,31 @@
+import { join } from 'node:path';
+import { expect, it } from 'vitest';
+import { run, succeeded } from '../support/shared.ts';
+
+// In a process of its own, since the simulation replaces the clock.
+const soak = (args) =>
+  run(process.execPath, [join(import.meta.dirname, 'soak.ts'), ...args.split(' ')]);
+
+it('keeps every guarantee through a storm of faults', async () => {
+  expect(succeeded(await soak('--seeds 10'))).toMatch(
+    /writes \d{3,}, readies \d{2,}.*\n0 of 10 seeds failed/,
+  );
+});
+
+it('tells the same story for the same seed', async () => {
+  const [first, second] = await Promise.all([1, 2].map(() => soak('--seeds 1 --trace')));
+
+  expect(succeeded(first)).toBe(succeeded(second));
+});
+
+// Each search begins at a seed that is known to find the harm.
+it.each([
+  ['lease', 28, /leaked|false Ready|wrong contents/],
+  ['write-ahead', 1, /leaked|false Ready|wrong contents/],
+  ['preconditions', 1, /foreign object touched: DELETE/],
+])('fails without the %s', async (safeguard, from, harm) => {
+  expect(await soak(`--without ${safeguard} --bail --from ${from} --seeds 300`)).toMatchObject({
+    code: 1,
+    stdout: expect.stringMatching(harm),
+  });
+});

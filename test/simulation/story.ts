@@ -1,0 +1,45 @@
+import { Judge } from './judge.ts';
+import { Operator, Outsider } from './people.ts';
+import { inVirtualTime, sleep } from './platform.ts';
+import { World } from './world.ts';
+
+const STEPS = 40;
+const MINUTE = 60_000;
+
+/** A storm of changes and faults, then calm, then the verdict. */
+export function tell(seed, trace) {
+  const world = new World(seed, trace);
+  const { chance } = world;
+  const operator = new Operator(world);
+  world.judge = new Judge(world, operator);
+
+  return inVirtualTime(world, async () => {
+    world.outsider = new Outsider(world);
+    await operator.begin();
+    world.startSchedule();
+    world.stormy = true;
+    for (let step = 0; step < STEPS; step++) {
+      await operator.act();
+      if (chance.odds(0.3)) world.outsider.act();
+      await sleep(chance.below(chance.pick([200, 3000, 30_000, 120_000])));
+    }
+
+    world.stormy = false;
+    world.trace('calm');
+    world.outsider.leave();
+    if (operator.frozen) await operator.freeze(false);
+    await sleep(18 * MINUTE);
+    // These two wait for a person, by design.
+    for (const source of operator.living) {
+      const { phase } = await operator.report(source);
+      if (phase === 'Halted' || (source.wanted.bad && phase !== 'RolledBack'))
+        await operator.edit(source);
+    }
+    await sleep(8 * MINUTE);
+    await world.judge.close();
+    return {
+      objections: world.judge.objections,
+      counts: { ...world.judge.counts, ...world.faults },
+    };
+  });
+}
