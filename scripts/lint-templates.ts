@@ -62,6 +62,7 @@ const templates = app.synth().stacks.map(({ templateFullPath }) => templateFullP
 const { status } = spawnSync(
   join(bin, 'python'),
   [
+    '-Wignore',
     '-c',
     'from cfnlint.runner import main; main()',
     '--ignore-checks',

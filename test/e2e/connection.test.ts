@@ -218,7 +218,9 @@ it('gets distributions, services, shared secrets and federated instances, and re
     configMap(`${name}-${index}`, { text: randomBytes(250_000).toString('base64') }),
   );
   await fleet.apply(secret(name, { password: 'first' }));
-  await fleet.put(name, large, on(SPACE));
+  // So many that the inventory is in the bucket too.
+  const many = Array.from({ length: 30 }, (_, index) => configMap(`${name}-small-${index}`));
+  await fleet.put(name, [...large, ...many], on(SPACE));
   await fleet.apply(
     federation(name, {
       secretRef: { name },

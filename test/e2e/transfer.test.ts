@@ -141,3 +141,9 @@ it('prunes and publishes nothing until it is thawed, and then recreates nothing'
     expect(await valuesOn(fresh.admins.one, 'default', name)).toEqual({ password: 'rotated' }),
   );
 });
+
+it('deletes what the old installation had put there', async () => {
+  await fresh.removeAndWait(name);
+
+  expect(await fresh.admins.one.get(manifests[0])).toBeUndefined();
+});

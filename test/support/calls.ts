@@ -50,7 +50,11 @@ const QUESTIONS = {
       { 'kms:EncryptionContext:owner': EncryptionContext.owner.replace(/(\/|^)[^/]+$/, '$1any') },
     ];
   },
-  sns: (request) => ['Action', 'TopicArn'].map((name) => stsParameters(request).get(name)),
+  sns(request) {
+    const input = stsParameters(request);
+    // The stand-in has an account of its own.
+    return [input.get('Action'), arnOf('sns', input.get('TopicArn').split(':').at(-1))];
+  },
   events: (request) => [
     actionOf(request),
     arnOf(

@@ -1,4 +1,4 @@
-import { runSimulation } from '@cloud-copilot/iam-simulate';
+import { runSimulation, runUnsafeSimulation } from '@cloud-copilot/iam-simulate';
 import { ACCOUNT, IDENTITY_ROLE } from '../../infra/local/aws/iam.ts';
 import { arnOf, deployed, resourcesOf } from './template.ts';
 
@@ -44,31 +44,33 @@ export class Policies {
     const own = this.resources.get(action.startsWith('s3:') ? resource.split('/')[0] : resource);
     const foreign = action === 'sts:AssumeRole' && !own;
     const principal = roleOf(caller);
-    const result = await runSimulation(
-      {
-        request: {
-          principal,
-          action,
-          // In another account, trust alone is not enough.
-          resource: foreign
-            ? { resource: resource.replace(/\d{12}/, '444455556666'), accountId: '444455556666' }
-            : { resource, accountId: ACCOUNT },
-          contextVariables: {
-            'aws:SecureTransport': 'true',
-            'aws:PrincipalArn': principal,
-            ...context,
-          },
+    const simulation = {
+      request: {
+        principal,
+        action,
+        // In another account, trust alone is not enough.
+        resource: foreign
+          ? { resource: resource.replace(/\d{12}/, '444455556666'), accountId: '444455556666' }
+          : { resource, accountId: ACCOUNT },
+        contextVariables: {
+          'aws:SecureTransport': 'true',
+          'aws:PrincipalArn': principal,
+          ...context,
         },
-        identityPolicies: [{ name: caller, policy: this.identities.get(caller) }],
-        resourcePolicy: foreign ? theirs : own,
-        serviceControlPolicies: [],
-        resourceControlPolicies: [],
       },
-      {},
-    );
+      identityPolicies: [{ name: caller, policy: this.identities.get(caller) }],
+      resourcePolicy: foreign ? theirs : own,
+      serviceControlPolicies: [],
+      resourceControlPolicies: [],
+    };
+    const result = await runSimulation(simulation, {});
     if (result.resultType === 'error')
       throw new Error(`${action} on ${resource}: ${JSON.stringify(result.errors)}`);
-    return result.overallResult === 'Allowed';
+    // Having checked the request, it drops KMS's encryption context. Its other entry keeps that.
+    return (
+      (action.startsWith('kms:') ? runUnsafeSimulation(simulation, {}) : result.overallResult) ===
+      'Allowed'
+    );
   }
 
   /** Each action on each resource that a role is allowed. */
