@@ -50,9 +50,7 @@ export async function inVirtualTime(setting, story) {
     over = true;
   });
   told.catch(() => {});
-  while (!over) {
-    await new Promise(realImmediate);
-    clock.next();
-  }
+  // No timer may fire after the end, or what it starts would run on into the next story.
+  for (await new Promise(realImmediate); !over; await new Promise(realImmediate)) clock.next();
   return told;
 }
