@@ -1,4 +1,4 @@
-import { runSimulation, runUnsafeSimulation } from '@cloud-copilot/iam-simulate';
+import { runSimulation } from '@cloud-copilot/iam-simulate';
 import { ACCOUNT, IDENTITY_ROLE } from '../../infra/local/aws/iam.ts';
 import { arnOf, deployed, resourcesOf } from './template.ts';
 
@@ -63,14 +63,15 @@ export class Policies {
       serviceControlPolicies: [],
       resourceControlPolicies: [],
     };
-    const result = await runSimulation(simulation, {});
+    // The simulator drops KMS's context keys from a request, so on both sides they pose as tags.
+    const text = JSON.stringify(simulation).replaceAll(
+      'kms:EncryptionContext:',
+      'aws:PrincipalTag/',
+    );
+    const result = await runSimulation(JSON.parse(text), {});
     if (result.resultType === 'error')
       throw new Error(`${action} on ${resource}: ${JSON.stringify(result.errors)}`);
-    // Having checked the request, it drops KMS's encryption context. Its other entry keeps that.
-    return (
-      (action.startsWith('kms:') ? runUnsafeSimulation(simulation, {}) : result.overallResult) ===
-      'Allowed'
-    );
+    return result.overallResult === 'Allowed';
   }
 
   /** Each action on each resource that a role is allowed. */
