@@ -1,17 +1,28 @@
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
 import { defineConfig } from 'vitest/config';
+import { LongestFirst } from './test/support/sequencer.ts';
 
 const common = {
   // Generous, because tests wait on conditions and a slow machine only makes them wait longer.
   testTimeout: 180_000,
   hookTimeout: 180_000,
-  maxWorkers: 2,
+  // One more than there are cores, since much of a file's time goes on waiting for ticks.
+  maxWorkers: 3,
+  // A worker keeps its compiled code, and its installations, from one file to the next.
+  isolate: false,
   maxConcurrency: 6,
-  env: { AWS_EC2_METADATA_DISABLED: 'true', CDK_DISABLE_CLI_TELEMETRY: 'true' },
+  env: {
+    AWS_EC2_METADATA_DISABLED: 'true',
+    CDK_DISABLE_CLI_TELEMETRY: 'true',
+    NODE_COMPILE_CACHE: join(tmpdir(), 'node-compile-cache'),
+  },
 };
 
 export default defineConfig({
   test: {
     globalSetup: ['test/support/global-setup.ts'],
+    sequence: { sequencer: LongestFirst },
     projects: [
       {
         extends: false,

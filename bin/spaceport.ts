@@ -28,5 +28,6 @@ process.stdout.on('error', (error: NodeJS.ErrnoException) => {
 
 process.exitCode = await runProgram(
   createProgram(terminal).addCommand(localCommand(terminal)),
+  process.argv.slice(2),
   terminal,
 );

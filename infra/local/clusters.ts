@@ -30,6 +30,8 @@ export interface ClustersOptions {
   tokens: TokenCheck;
   /** An AuthenticationConfiguration, for the API server's own checking of JWTs. */
   authentication?: object;
+  /** For the Kubernetes programs. */
+  env?: Record<string, string>;
 }
 
 interface Shared extends ClustersOptions {
@@ -43,7 +45,7 @@ const flags = (values: Record<string, string | number | boolean>): string[] =>
 
 /** One etcd serves them all, each under a prefix of its own. */
 async function startEtcd(
-  { bin, stateDir, logDir }: ClustersOptions,
+  { bin, stateDir, logDir, env }: ClustersOptions,
   [client, peer]: number[],
   cleanup: Cleanup,
 ): Promise<string> {
@@ -57,7 +59,7 @@ async function startEtcd(
     'initial-cluster': `default=${peerUrl}`,
     'unsafe-no-fsync': true,
   });
-  const etcd = startDaemon(join(bin, 'etcd'), args, join(logDir, 'etcd.log'), cleanup);
+  const etcd = startDaemon(join(bin, 'etcd'), args, join(logDir, 'etcd.log'), cleanup, env);
   await etcd.ready(
     async () => (await fetch(`${url}/health`, { signal: AbortSignal.timeout(2000) })).ok,
   );
@@ -83,7 +85,7 @@ async function startCluster(
   port: number,
   cleanup: Cleanup,
 ): Promise<LocalCluster> {
-  const { bin, logDir } = shared;
+  const { bin, logDir, env } = shared;
   const dir = join(shared.stateDir, name);
   mkdirSync(dir, { recursive: true, mode: 0o700 });
   const file = (fileName: string, content: string): string => {
@@ -134,6 +136,7 @@ async function startCluster(
     apiServerFlags,
     join(logDir, `${name}.log`),
     cleanup,
+    env,
   );
   const connection = new Connection({ server, ca: cert, token: async () => token });
   cleanup.defer(() => connection.close());
@@ -147,6 +150,8 @@ async function startCluster(
 
   const controllerFlags = flags({
     kubeconfig: file('admin.yaml', kubeconfigOf([admin])),
+    // These look at nodes and volumes ten times a second, and no real ones exist.
+    controllers: '*,-persistentvolume-attach-detach-controller,-node-lifecycle-controller',
     'leader-elect': false,
     'secure-port': 0,
     'root-ca-file': certFile,
@@ -158,6 +163,7 @@ async function startCluster(
     controllerFlags,
     join(logDir, `${name}-controllers.log`),
     cleanup,
+    env,
   );
   await controllers.ready(() =>
     connection.send('/api/v1/namespaces/default/serviceaccounts/default'),

@@ -50,6 +50,8 @@ export interface InstallationOptions {
   isolated?: boolean;
   maxConcurrency?: number;
   scheduled?: boolean;
+  /** A folder that spares later installations the compiling of the bundles. */
+  compileCache?: string;
   /** For tests of what was stored earlier, or synthesized: these in place of new ones. */
   id?: string;
   keyId?: string;
@@ -135,6 +137,7 @@ export async function startInstallation(
     const credentials = iam.issue(`arn:aws:sts::${ACCOUNT}:assumed-role/spaceport-${name}/${name}`);
     const env = {
       TMPDIR: options.scratch,
+      ...(options.compileCache && { NODE_COMPILE_CACHE: options.compileCache }),
       AWS_REGION: REGION,
       AWS_ENDPOINT_URL: aws.endpoint,
       AWS_EC2_METADATA_DISABLED: 'true',

@@ -57,7 +57,7 @@ export function startPoller(
     const command = new ReceiveMessageCommand({
       QueueUrl,
       MaxNumberOfMessages: batchSize,
-      WaitTimeSeconds: 1,
+      WaitTimeSeconds: 20,
       MessageSystemAttributeNames: ['All'],
     });
     const { Messages = [] } = await sqs.send(command, { abortSignal: stop.signal });
@@ -74,7 +74,11 @@ export function startPoller(
 }
 
 /** Stands in for EventBridge Scheduler. Ticks fall on whole multiples of the period. */
-export function startSchedule(target: LocalFunction, tickMs: number, cleanup: Cleanup): void {
+export function startSchedule(
+  target: Pick<LocalFunction, 'invoke'>,
+  tickMs: number,
+  cleanup: Cleanup,
+): void {
   let timer: NodeJS.Timeout;
   const arm = (after: number): void => {
     const at = (Math.floor(Math.max(after, Date.now()) / tickMs) + 1) * tickMs;

@@ -1,10 +1,10 @@
-import { createDecipheriv } from 'node:crypto';
 import { gunzipSync } from 'node:zlib';
 import { digestOfArchive } from '../charts/repository.ts';
 import type { Cluster } from '../kube/cluster.ts';
 import { hasCode } from '../kube/errors.ts';
 import type { Entry } from '../kube/inventory.ts';
 import type { Wanted } from '../kube/wanted.ts';
+import { decrypt } from '../reconcile/cipher.ts';
 import type { Preview } from '../reconcile/preview/proposed-state.ts';
 import type { Parcel, Part, SyncReply } from '../reconcile/remote.ts';
 import {
@@ -47,16 +47,7 @@ async function asked<T>(request: Promise<T>): Promise<T> {
 }
 
 function unpack<T>(sealed: Buffer, key: string): T {
-  const decipher = createDecipheriv(
-    'aes-256-gcm',
-    Buffer.from(key, 'base64'),
-    sealed.subarray(0, 12),
-    { authTagLength: 16 },
-  );
-  decipher.setAuthTag(sealed.subarray(12, 28));
-  return parseJson(
-    gunzipSync(Buffer.concat([decipher.update(sealed.subarray(28)), decipher.final()])).toString(),
-  );
+  return parseJson(gunzipSync(decrypt(Buffer.from(key, 'base64'), sealed)).toString());
 }
 
 /** One space's state as the installation tells it, for the length of one round. */

@@ -1,11 +1,12 @@
-import { createCipheriv, createDecipheriv, randomBytes, randomUUID, scryptSync } from 'node:crypto';
+import { randomUUID, scryptSync } from 'node:crypto';
 import { open } from 'node:fs/promises';
 import { gunzipSync, gzipSync } from 'node:zlib';
 import * as z from 'zod';
+import { decrypt, encrypt } from '../reconcile/cipher.ts';
 import type { Piece } from '../resources/archive.ts';
 
 // An export as a file: a line of JSON, and then a line for each page, in base64. Each is gzipped JSON
-// under AES-256-GCM (IV, tag, ciphertext), bound to its place in this file. An empty page ends it.
+// that is encrypted, and bound to its place in this file. An empty page ends it.
 
 const FORMAT = 1;
 const header = z.object({ spaceportExport: z.int(), id: z.uuid() });
@@ -22,10 +23,8 @@ export async function* archiveLines(
   const key = keyFor(passphrase, id);
   let count = 0;
   const seal = (page: Piece[]): string => {
-    const iv = randomBytes(12);
-    const cipher = createCipheriv('aes-256-gcm', key, iv).setAAD(Buffer.from(String(count++)));
-    const body = Buffer.concat([cipher.update(gzipSync(JSON.stringify(page))), cipher.final()]);
-    return `${Buffer.concat([iv, cipher.getAuthTag(), body]).toString('base64')}\n`;
+    const sealed = encrypt(key, gzipSync(JSON.stringify(page)), Buffer.from(String(count++)));
+    return `${sealed.toString('base64')}\n`;
   };
   yield `${JSON.stringify({ spaceportExport: FORMAT, id })}\n`;
   for await (const page of pages) if (page.length > 0) yield seal(page);
@@ -45,12 +44,7 @@ function idIn(line: string, path: string): string {
 
 function unseal(line: string, key: Buffer, index: number): Piece[] | undefined {
   try {
-    const bytes = Buffer.from(line, 'base64');
-    const cipher = createDecipheriv('aes-256-gcm', key, bytes.subarray(0, 12), {
-      authTagLength: 16,
-    });
-    cipher.setAAD(Buffer.from(String(index))).setAuthTag(bytes.subarray(12, 28));
-    const packed = Buffer.concat([cipher.update(bytes.subarray(28)), cipher.final()]);
+    const packed = decrypt(key, Buffer.from(line, 'base64'), Buffer.from(String(index)));
     return JSON.parse(gunzipSync(packed).toString());
   } catch {
     return undefined;

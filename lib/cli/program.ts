@@ -72,10 +72,14 @@ export function createProgram(terminal: Terminal): Command {
 }
 
 /** Returns the exit code: 0, 1 if the work failed, or 2 if the command line was wrong. */
-export async function runProgram(program: Command, terminal: Terminal): Promise<number> {
+export async function runProgram(
+  program: Command,
+  args: string[],
+  terminal: Terminal,
+): Promise<number> {
   throwInsteadOfExiting(program);
   try {
-    await program.parseAsync();
+    await program.parseAsync(args, { from: 'user' });
     return 0;
   } catch (error) {
     // Commander has said its piece already.

@@ -1,5 +1,6 @@
-import { createCipheriv, hash, randomBytes, randomUUID } from 'node:crypto';
+import { hash, randomBytes, randomUUID } from 'node:crypto';
 import { gzipSync } from 'node:zlib';
+import { encrypt } from '../reconcile/cipher.ts';
 import type { Parcel } from '../reconcile/remote.ts';
 import { Superseded } from '../reconcile/state.ts';
 import { type Bucket, folders } from './bucket.ts';
@@ -14,18 +15,12 @@ export class Parcels {
     this.#bucket = bucket;
   }
 
-  /** A large value waits in S3, under a key that only the reply holds. The layout is IV, tag, ciphertext. */
+  /** A large value waits in S3, under a key that only the reply holds. */
   async pack<T>(value: T): Promise<Parcel<T>> {
     const text = JSON.stringify(value);
     if (text.length <= INLINE_BYTES) return { value };
-    const [key, iv, path] = [
-      randomBytes(32),
-      randomBytes(12),
-      `${folders.parcels}/${randomUUID()}`,
-    ];
-    const cipher = createCipheriv('aes-256-gcm', key, iv);
-    const body = Buffer.concat([cipher.update(gzipSync(text)), cipher.final()]);
-    await this.#bucket.put(path, Buffer.concat([iv, cipher.getAuthTag(), body]));
+    const [key, path] = [randomBytes(32), `${folders.parcels}/${randomUUID()}`];
+    await this.#bucket.put(path, encrypt(key, gzipSync(text)));
     return { url: await this.#bucket.link(path), key: key.toString('base64') };
   }
 

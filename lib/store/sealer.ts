@@ -1,10 +1,8 @@
-import { createCipheriv, createDecipheriv, randomBytes } from 'node:crypto';
 import type { KMSClient } from '@aws-sdk/client-kms';
+import { decrypt, encrypt } from '../reconcile/cipher.ts';
 import type { Late } from './late.ts';
 
 const FORMAT = 1;
-const IV_BYTES = 12;
-const TAG_BYTES = 16;
 
 /** The data is damaged, or was sealed for another owner or with another key. Trying again will not help. */
 export class Unsealable extends Error {
@@ -37,18 +35,14 @@ export class Sealer {
       }),
     );
     if (!key || !wrapped) throw new Error('KMS returned no data key');
-    const iv = randomBytes(IV_BYTES);
-    const cipher = createCipheriv('aes-256-gcm', key, iv);
-    const body = Buffer.concat([cipher.update(plain), cipher.final()]);
     const header = Buffer.from([FORMAT, wrapped.length >> 8, wrapped.length & 0xff]);
-    return Buffer.concat([header, wrapped, iv, cipher.getAuthTag(), body]);
+    return Buffer.concat([header, wrapped, encrypt(key, plain)]);
   }
 
   async open(sealed: Buffer, owner: string): Promise<Buffer> {
     if (sealed[0] !== FORMAT || sealed.length < 3)
       throw new Unsealable(`sealed data has unknown format ${sealed[0]}`);
     const ivAt = 3 + sealed.readUInt16BE(1);
-    const tagAt = ivAt + IV_BYTES;
     const { sdk, client } = await this.#client();
     const { Plaintext: key } = await client
       .send(
@@ -65,11 +59,7 @@ export class Sealer {
       });
     if (!key) throw new Error('KMS returned no data key');
     try {
-      const decipher = createDecipheriv('aes-256-gcm', key, sealed.subarray(ivAt, tagAt), {
-        authTagLength: TAG_BYTES,
-      });
-      decipher.setAuthTag(sealed.subarray(tagAt, tagAt + TAG_BYTES));
-      return Buffer.concat([decipher.update(sealed.subarray(tagAt + TAG_BYTES)), decipher.final()]);
+      return decrypt(key, sealed.subarray(ivAt));
     } catch (cause) {
       throw new Unsealable(`the sealed data of ${owner} is damaged`, { cause });
     }

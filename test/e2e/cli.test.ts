@@ -21,8 +21,12 @@ const live = (object) => fleet.admins.one.get(object);
 const specOf = async (name) => (await fleet.api('GET', pathOf(distribution(name, [])))).spec;
 const yamlMap = (name, rest = '') =>
   `apiVersion: v1\nkind: ConfigMap\nmetadata:\n  name: ${name}\n${rest}`;
-const apply = (name, files, ...args) =>
-  fleet.cli(['apply', name, '-f', '.', ...args], { cwd: folderWith(files) });
+
+async function apply(name, files, ...args) {
+  const folder = folderWith(files);
+  const result = await fleet.cli(['apply', name, '-f', folder, ...args]);
+  return { ...result, stderr: result.stderr.replaceAll(`${folder}/`, '').replaceAll(folder, '.') };
+}
 
 describe.concurrent('spaceport apply', () => {
   it('reads files, folders and standard input in order, and shows progress per space', async () => {

@@ -40,10 +40,13 @@ function start(program, args) {
 
 it('starts clusters, rolls the example out, serves kubectl from any shell, and leaves no process', async () => {
   const dir = folderWith();
-  const running = start('npm', npmStart('--clusters', '2', '--dir', dir, '--tick', '2'));
+  const running = start(
+    'npm',
+    npmStart('--clusters', '2', '--connected', '1', '--dir', dir, '--tick', '2'),
+  );
   await eventually(() =>
     expect(running.output).toMatch(
-      /^Spaceport is ready\n.*baseline is Ready on 2\/2.*The console: http:\/\/127/ms,
+      /^Spaceport is ready\n.*baseline is Ready on 3\/3.*The console: http:\/\/127/ms,
     ),
   );
   const kubectl = async (args, input) =>
@@ -55,7 +58,7 @@ it('starts clusters, rolls the example out, serves kubectl from any shell, and l
     );
 
   expect(await kubectl('get spaces -L env')).toMatch(
-    /cluster-1 +Active .* staging\ncluster-2 +Active .* prod\n/,
+    /cluster-1 +Active .* staging\ncluster-2 +Active .* prod\nconnected-1 +Active +agent/,
   );
   expect(
     await kubectl(
@@ -109,24 +112,6 @@ it('starts clusters, rolls the example out, serves kubectl from any shell, and l
       .filter((name) => !name.startsWith('.'))
       .sort(),
   ).toEqual(['kubeconfig', 'logs']);
-});
-
-it('adds a cluster that connects itself', async () => {
-  const args = npmStart(
-    '--clusters',
-    '1',
-    '--connected',
-    '1',
-    '--dir',
-    folderWith(),
-    '--tick',
-    '2',
-    '--once',
-  );
-
-  expect(succeeded(await run('npm', args, { cwd: root, env: env() }))).toContain(
-    'baseline is Ready on 2/2',
-  );
 });
 
 it.each(['SIGINT', 'SIGKILL'])(

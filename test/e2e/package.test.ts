@@ -1,7 +1,8 @@
 import { cpSync, existsSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { describe, expect, it } from 'vitest';
+import { beforeAll, describe, expect, it } from 'vitest';
 import { createProgram } from '../../lib/cli/program.ts';
+import { commandsOf } from '../support/cli.ts';
 import { folderWith, isolatedEnv, root, run, shared, succeeded } from '../support/shared.ts';
 
 const APP = `
@@ -32,24 +33,33 @@ async function copyOfProject() {
   return copy;
 }
 
-const SOURCES = {
-  async 'npm pack'(copy) {
-    symlinkSync(join(root, 'node_modules'), join(copy, 'node_modules'));
-    await npm(copy, 'pack');
-    return join(
-      copy,
-      readdirSync(copy).find((name) => name.endsWith('.tgz')),
-    );
-  },
-  'a git URL': async (copy) => `git+file://${copy}`,
-};
+async function packed(copy) {
+  symlinkSync(join(root, 'node_modules'), join(copy, 'node_modules'));
+  await npm(copy, 'pack');
+  const folder = folderWith();
+  const tarball = readdirSync(copy).find((name) => name.endsWith('.tgz'));
+  succeeded(await run('tar', ['-xzf', join(copy, tarball), '-C', folder]));
+  return join(folder, 'package');
+}
 
-describe.each(Object.keys(SOURCES))('the package, from %s', (source) => {
-  it('gives the command, a local run and the construct, outside the checkout', {
-    timeout: 600_000,
-  }, async () => {
-    const cwd = folderWith({ 'package.json': '{"type":"module"}', 'app.js': APP });
-    await npm(cwd, 'install', await SOURCES[source](await copyOfProject()));
+describe('the package', () => {
+  const cwd = folderWith({ 'package.json': '{"type":"module"}', 'app.js': APP });
+  let copy;
+  beforeAll(async () => {
+    copy = await copyOfProject();
+    await npm(cwd, 'install', `git+file://${copy}`);
+  }, 600_000);
+
+  it('has the same files from npm pack as from a git URL', async () => {
+    const folders = [await packed(copy), join(cwd, 'node_modules', 'spaceport')];
+
+    expect(await run('diff', ['-rq', '-x', 'node_modules', ...folders])).toMatchObject({
+      code: 0,
+      stdout: '',
+    });
+  });
+
+  it('gives the command, a local run and the construct, outside the checkout', async () => {
     // The Kubernetes programs are the ones that this test run has installed already.
     const cache = folderWith({ 'spaceport/.keep': '' });
     symlinkSync(dirname(shared.bin), join(cache, 'spaceport', 'kubernetes'));
@@ -88,8 +98,7 @@ describe.each(Object.keys(SOURCES))('the package, from %s', (source) => {
 });
 
 it("has examples in every command's help", () => {
-  const all = (command) => [command, ...command.commands.flatMap(all)];
-  const bare = all(createProgram({})).filter((command) => {
+  const bare = commandsOf(createProgram({})).filter((command) => {
     let help = '';
     command
       .configureOutput({

@@ -221,9 +221,10 @@ describe.concurrent('spaceport plan', () => {
     );
     const rival = deployment();
     rival.spec.serviceSpec.priority = 101;
-    expect((await outcomeOf(rival)).effects).toMatchObject([
-      { message: expect.stringContaining("only an admin's plan") },
-    ]);
+    // A plan also tells of other tests' sources that have not converged.
+    expect(
+      (await outcomeOf(rival)).effects.filter(({ object }) => object.includes(name)),
+    ).toMatchObject([{ message: expect.stringContaining("only an admin's plan") }]);
     expect(JSON.stringify(await planOf([rival]))).toMatch(/password[\\":]+\*\*\*/);
     const { id } = await fleet.client.post('/plans', {}, { objects: [{ object: source }] });
     await expect(editor.send(`/plans/${id}`, {})).rejects.toThrow('no such plan');

@@ -78,7 +78,15 @@ beforeAll(async () => {
   const tokens = (name, token) =>
     eksTokens(iam)(name, token) ?? google.userOf(token) ?? azure.userOf(token);
   [cluster] = await startClusters(
-    { names: ['own'], bin: shared.bin, stateDir: dir, logDir: dir, tokens, authentication },
+    {
+      names: ['own'],
+      bin: shared.bin,
+      stateDir: dir,
+      logDir: dir,
+      tokens,
+      authentication,
+      env: shared.clusterEnv,
+    },
     cleanup,
   );
   admin = cleanup.adopt(adminOf(cluster), ({ connection }) => connection.close());

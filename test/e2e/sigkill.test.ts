@@ -1,4 +1,3 @@
-import { UpdateItemCommand } from '@aws-sdk/client-dynamodb';
 import { expect, it } from 'vitest';
 import { readManifests } from '../../lib/cli/manifests.ts';
 import { addressOf, Cluster } from '../../lib/kube/cluster.ts';
@@ -14,7 +13,6 @@ import {
   widgetCrd,
 } from '../support/manifests.ts';
 import { eventually, unique } from '../support/shared.ts';
-import { clientsOf } from '../support/store.ts';
 
 const fleet = useFleet({ faults: true, isolated: true, tickSeconds: 2, driftEvery: 30 });
 const name = unique('killed');
@@ -53,19 +51,6 @@ async function killDuring(method, start) {
   await killed.promise;
 }
 
-/** In place of waiting 75 seconds. */
-function letLeaseLapse() {
-  return clientsOf(fleet.aws, fleet.cleanup).dynamodb.send(
-    new UpdateItemCommand({
-      TableName: fleet.installation.wiring.tableName,
-      Key: { pk: { S: 'lease#apply:default/one' }, sk: { S: '-' } },
-      UpdateExpression: 'SET leaseUntil = :past, dueAt = :past',
-      ConditionExpression: 'attribute_exists(holder)',
-      ExpressionAttributeValues: { ':past': { N: '1' } },
-    }),
-  );
-}
-
 async function expectHalfway() {
   const count = await present();
   expect([count > 0, count < manifests.length]).toEqual([true, true]);
@@ -76,7 +61,7 @@ it('finishes a rollout, and then a prune, in the middle of which its worker was 
   const source = distribution(name, manifests, { ...DELETE, applyOrder: 'Parallel' });
   await killDuring('PATCH', () => fleet.client.create(distributionKind, source));
   await expectHalfway();
-  await letLeaseLapse();
+  expect(await fleet.letLeasesLapse()).toContain('apply:default/one');
   await fleet.shows(name, { Ready: 'True' });
   expect(await present()).toBe(manifests.length);
 
@@ -85,7 +70,7 @@ it('finishes a rollout, and then a prune, in the middle of which its worker was 
     fleet.api('POST', `/rollouts/resourcedistribution/${name}/approve`, {}),
   );
   await expectHalfway();
-  await letLeaseLapse();
+  expect(await fleet.letLeasesLapse()).toContain('apply:default/one');
   await fleet.shows(name, { Ready: 'True' });
 
   await eventually(async () => expect(await present()).toBe(0));

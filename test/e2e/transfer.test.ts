@@ -127,6 +127,8 @@ it('prunes and publishes nothing until it is thawed, and then recreates nothing'
   await laterChecks(2);
   expect([writes(), published]).toEqual([[], 0]);
 
+  // Work that was under way during the export still holds its leases.
+  await fresh.letLeasesLapse();
   await fresh.api('DELETE', '/freeze');
 
   await fresh.shows(name, { Ready: 'True' });

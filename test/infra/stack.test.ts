@@ -6,10 +6,18 @@ import { Bucket } from 'aws-cdk-lib/aws-s3';
 import { AwsSolutionsChecks } from 'cdk-nag';
 import { beforeAll, describe, expect, it } from 'vitest';
 import { Spaceport } from '../../infra/spaceport.ts';
+import { SpaceportStack } from '../../infra/stack.ts';
 import { folderWith, root } from '../support/shared.ts';
 import { synthesize } from '../support/template.ts';
 
-const synth = async (settings) => Template.fromJSON((await synthesize(settings)).template);
+function synth(spaceport) {
+  const app = new App({ outdir: folderWith(), context: { spaceport } });
+  const stack = new SpaceportStack(app, 'Spaceport');
+  const checks = new AwsSolutionsChecks(app);
+  Validations.of(app).addPlugins(checks);
+  expect(checks.validateScope(stack).violations).toEqual([]);
+  return Template.fromStack(stack);
+}
 
 const all = (template, type) =>
   Object.values(template.findResources(type)).map(({ Properties }) => Properties);
@@ -29,7 +37,7 @@ function actionsOf(template, { Role }) {
 describe('the stack', () => {
   let template;
   beforeAll(async () => {
-    template = await synth();
+    template = Template.fromJSON((await synthesize()).template);
   });
 
   it('runs each function on Node 24 under a role of its own, outside any VPC', () => {
@@ -157,7 +165,7 @@ it("takes the user's network, domain, role name and restored table", async () =>
     securityGroupIds: ['sg-0a'],
   };
   const cloudRoleArns = ['arn:aws:iam::*:role/spaceport'];
-  const template = await synth({
+  const template = synth({
     network,
     cloudRoleArns,
     domain: {

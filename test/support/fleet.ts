@@ -1,27 +1,22 @@
-import { readFileSync, writeFileSync } from 'node:fs';
+import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { paginateScan, UpdateItemCommand } from '@aws-sdk/client-dynamodb';
 import { afterAll, beforeAll, expect } from 'vitest';
 import { REGION } from '../../infra/local/aws/iam.ts';
-import { startInstallation } from '../../infra/local/installation.ts';
 import { kubeconfigOf } from '../../infra/local/kubeconfig.ts';
 import { connectAccount, LOCAL_ACCOUNT } from '../../infra/local/onboard.ts';
 import { Client } from '../../lib/client/client.ts';
 import { awaitActive } from '../../lib/client/wait.ts';
 import { Connection } from '../../lib/kube/connection.ts';
 import { unlessMissing } from '../../lib/kube/errors.ts';
-import { recordCalls } from './calls.ts';
+import { actionOf } from './calls.ts';
+import { callCli, spawnCli } from './cli.ts';
 import { adminOf, pathOf, startTap } from './cluster.ts';
+import { borrowInstallation } from './installation.ts';
 import { distribution } from './manifests.ts';
-import {
-  eventually,
-  folderWith,
-  iam,
-  isolatedEnv,
-  root,
-  run,
-  shared,
-  succeeded,
-} from './shared.ts';
+import { eventually, folderWith, isolatedEnv, run, shared, succeeded } from './shared.ts';
+import { clientsOf } from './store.ts';
 
 export const clusterRef = (clusterName) => ({
   accountID: LOCAL_ACCOUNT,
@@ -29,7 +24,7 @@ export const clusterRef = (clusterName) => ({
   clusterName,
 });
 
-/** One installation with stand-ins of its own, in front of the shared API servers. */
+/** An installation in front of the shared API servers. */
 export class TestFleet {
   cleanup = new AsyncDisposableStack();
   /** By cluster name. */
@@ -37,23 +32,12 @@ export class TestFleet {
   admins = {};
 
   /** An `empty` one has not even a cloud account. */
-  async start({ spaces = ['one'], empty = false, ...options } = {}) {
+  async start({ spaces = ['one'], empty = false, scheduled = true, ...options } = {}) {
+    const settings = { tickSeconds: 1, ...options };
+    this.installation = await borrowInstallation(settings, this.cleanup);
+    if (scheduled) this.installation.startSchedule(settings.tickSeconds, this.cleanup);
     this.dir = folderWith();
-    this.scratch = folderWith();
-    const settings = {
-      iam,
-      bundles: shared.bundles,
-      logDir: this.dir,
-      helm: shared.helm,
-      scratch: this.scratch,
-      tickSeconds: 1,
-      driftEvery: 1,
-      // Only at first contact, so that it never falls within a test of something else.
-      discoverEvery: 1e12,
-      ...options,
-    };
-    this.installation = await startInstallation(settings, this.cleanup);
-    recordCalls(this.installation);
+    this.scratch = this.installation.scratch;
     const { aws, access, context } = this.installation;
     this.aws = aws;
     this.client = this.cleanup.adopt(new Client(access), (client) => client.close());
@@ -61,9 +45,11 @@ export class TestFleet {
       connection.close(),
     );
     this.kubeconfig = join(this.dir, 'kubeconfig');
+    // It outlasts any file, and spares each kubectl the start of a credential plugin.
+    const user = { token: await access.token() };
     writeFileSync(
       this.kubeconfig,
-      kubeconfigOf([context, ...shared.clusters.map(({ admin }) => admin)]),
+      kubeconfigOf([{ ...context, user }, ...shared.clusters.map(({ admin }) => admin)]),
     );
     this.env = isolatedEnv({ KUBECONFIG: this.kubeconfig });
 
@@ -114,11 +100,9 @@ export class TestFleet {
     return succeeded(await this.tryKubectl(args, input, env));
   }
 
-  cli(args, options) {
-    return run(process.execPath, [join(root, 'bin', 'spaceport.ts'), ...args], {
-      env: this.env,
-      ...options,
-    });
+  /** Only a process of its own can have another `cwd`. */
+  cli(args, options = {}) {
+    return (options.cwd ? spawnCli : callCli)(args, { env: this.env, ...options });
   }
 
   apply(body) {
@@ -144,7 +128,7 @@ export class TestFleet {
 
   /** Waits for `Ready` to have these facts, about the current generation. */
   becomes(object, facts) {
-    return eventually(async () => {
+    return this.#whenWritten(object.metadata.name, async () => {
       const { metadata, status } = await this.get(object);
       expect(status.conditions[0]).toMatchObject({
         ...facts,
@@ -171,7 +155,9 @@ export class TestFleet {
 
   /** Waits for the columns of `kubectl get -o wide`. */
   shows(name, cells) {
-    return eventually(async () => expect((await this.summary(name)).cells).toMatchObject(cells));
+    return this.#whenWritten(name, async () =>
+      expect((await this.summary(name)).cells).toMatchObject(cells),
+    );
   }
 
   summary(name) {
@@ -189,7 +175,7 @@ export class TestFleet {
 
   async removeAndWait(name) {
     await this.remove(name);
-    await eventually(async () => expect(await this.summary(name)).toBeUndefined());
+    await this.#whenWritten(name, async () => expect(await this.summary(name)).toBeUndefined());
   }
 
   job(name, space = 'one') {
@@ -197,11 +183,13 @@ export class TestFleet {
   }
 
   jobBecomes(name, space, facts) {
-    return eventually(async () => expect(await this.job(name, space)).toMatchObject(facts));
+    return this.#whenWritten(name, async () =>
+      expect(await this.job(name, space)).toMatchObject(facts),
+    );
   }
 
   spaceBecomes(name, phase, reason) {
-    return eventually(async () => {
+    return this.#whenWritten(name, async () => {
       const { status } = await this.api('GET', `/spaces/${name}`);
       expect([status.phase, reason && status.conditions[0].reason]).toEqual([phase, reason]);
       return status;
@@ -223,6 +211,27 @@ export class TestFleet {
     return items.map(({ reason, message }) => `${reason}: ${message}`);
   }
 
+  /** In place of waiting 75 seconds. Resolves to the tasks whose leases were held. */
+  async letLeasesLapse() {
+    const { dynamodb: client } = clientsOf(this.aws, this.cleanup);
+    const [TableName, held] = [this.installation.wiring.tableName, 'attribute_exists(leaseUntil)'];
+    const pages = paginateScan({ client }, { TableName, FilterExpression: held });
+    const leases = (await Array.fromAsync(pages)).flatMap(({ Items }) => Items);
+    for (const { pk, sk } of leases) {
+      const lapse = new UpdateItemCommand({
+        TableName,
+        Key: { pk, sk },
+        UpdateExpression: 'SET leaseUntil = :past, dueAt = :past',
+        ConditionExpression: held,
+        ExpressionAttributeValues: { ':past': { N: '1' } },
+      });
+      await client.send(lapse).catch((error) => {
+        if (error.name !== 'ConditionalCheckFailedException') throw error;
+      });
+    }
+    return leases.map(({ pk }) => pk.S.replace('lease#', ''));
+  }
+
   /** In force until the result is disposed of. */
   intercept(interceptor) {
     this.aws.interceptors.add(interceptor);
@@ -230,9 +239,26 @@ export class TestFleet {
   }
 
   logs() {
-    return Object.keys(this.installation.functions)
-      .map((name) => readFileSync(join(this.dir, `${name}.log`), 'utf8'))
-      .join('');
+    return this.installation.logs();
+  }
+
+  /** Looks again when an object of this name is written, and otherwise seldom. */
+  async #whenWritten(name, check) {
+    let written;
+    const observer = (service, request) => {
+      if (service !== 'dynamodb' || !/^(Put|Update|Delete)/.test(actionOf(request))) return;
+      if (request.body.includes(`/${name}"`)) written?.resolve();
+    };
+    const look = () => {
+      written = Promise.withResolvers();
+      return check();
+    };
+    this.aws.observers.add(observer);
+    try {
+      return await eventually(look, () => Promise.race([written.promise, sleep(2000)]));
+    } finally {
+      this.aws.observers.delete(observer);
+    }
   }
 
   [Symbol.asyncDispose]() {

@@ -10,6 +10,9 @@ import { ensureRegistry } from './registry.ts';
 
 const AWS_CLI = { name: 'awscli', packages: ['awscli=2'], programs: ['aws'] };
 
+/** Seven programs on two cores: idle threads and garbage collection would be most of their work. */
+const FRUGAL_GO = { GOMAXPROCS: '1', GOGC: '300' };
+
 /** Starts the three API servers that all test files share. */
 export default async function setup(project) {
   if (process.platform !== 'linux') {
@@ -27,7 +30,7 @@ export default async function setup(project) {
   const iam = new Iam();
   const names = ['one', 'two', 'three'];
   const clusters = await startClusters(
-    { names, bin, stateDir: dir, logDir: dir, tokens: eksTokens(iam) },
+    { names, bin, stateDir: dir, logDir: dir, tokens: eksTokens(iam), env: FRUGAL_GO },
     cleanup,
   );
   const bundles = join(dir, 'functions');
@@ -41,6 +44,7 @@ export default async function setup(project) {
     dir,
     bundles,
     clusters,
+    clusterEnv: FRUGAL_GO,
     iamSecret: iam.secret,
   });
   const kept = cleanup.move();

@@ -2,7 +2,8 @@ import { execFile } from 'node:child_process';
 import { randomUUID } from 'node:crypto';
 import { mkdirSync, mkdtempSync, writeFileSync } from 'node:fs';
 import { delimiter, dirname, join } from 'node:path';
-import { inject, vi } from 'vitest';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { inject } from 'vitest';
 import { Iam } from '../../infra/local/aws/iam.ts';
 
 export const shared = inject('shared');
@@ -11,7 +12,20 @@ export const root = join(import.meta.dirname, '..', '..');
 
 export const unique = (prefix) => `${prefix}-${randomUUID().slice(0, 6)}`;
 
-export const eventually = (check) => vi.waitFor(check, { timeout: 90_000, interval: 100 });
+const PATIENCE_MS = 90_000;
+/** Each look takes processor time from the work that it waits for. */
+const backOff = (waitedMs) => sleep(Math.min(1000, 100 + waitedMs / 3));
+
+/** Resolves once `check` no longer throws. */
+export async function eventually(check, pause = backOff) {
+  for (const started = performance.now(); ; await pause(performance.now() - started)) {
+    try {
+      return await check();
+    } catch (error) {
+      if (performance.now() - started > PATIENCE_MS) throw error;
+    }
+  }
+}
 
 /** A new folder that holds these files. */
 export function folderWith(files = {}) {
@@ -28,6 +42,7 @@ export function isolatedEnv(extra = {}) {
   return {
     PATH: [shared.bin, dirname(process.execPath), process.env.PATH].join(delimiter),
     HOME: folderWith(),
+    NODE_COMPILE_CACHE: process.env.NODE_COMPILE_CACHE,
     AWS_EC2_METADATA_DISABLED: 'true',
     AWS_ENDPOINT_URL: 'http://127.0.0.1:9',
     AWS_ACCESS_KEY_ID: 'none',

@@ -1,18 +1,22 @@
-import { readFileSync } from 'node:fs';
+import { hash } from 'node:crypto';
+import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { ACCOUNT, IDENTITY_ROLE, REGION } from '../../infra/local/aws/iam.ts';
-import { folderWith, root, run, succeeded } from './shared.ts';
+import { root, run, shared, succeeded } from './shared.ts';
 
 export const arnOf = (service, rest) => `arn:aws:${service}:${REGION}:${ACCOUNT}:${rest}`;
 export const BOTH = { mode: 'both', groups: ['default'], namespaces: ['*'] };
 
 /** Through the CDK's own command, which fails on any finding of cdk-nag that is not acknowledged. */
 export async function synthesize(settings) {
-  const out = folderWith();
+  const out = join(shared.dir, `synth-${hash('sha256', JSON.stringify(settings ?? {}))}`);
+  const path = join(out, 'Spaceport.template.json');
   const context = settings ? ['--context', `spaceport=${JSON.stringify(settings)}`] : [];
   const args = ['synth', '--quiet', '--no-notices', '--output', out, ...context];
-  succeeded(await run(join(root, 'node_modules', '.bin', 'cdk'), args, { cwd: root }));
-  return { out, template: JSON.parse(readFileSync(join(out, 'Spaceport.template.json'), 'utf8')) };
+  // The last file of a run finds what an earlier one made.
+  if (!existsSync(path))
+    succeeded(await run(join(root, 'node_modules', '.bin', 'cdk'), args, { cwd: root }));
+  return { out, template: JSON.parse(readFileSync(path, 'utf8')) };
 }
 
 /** Stands for the things whose names differ between local runs. */
