@@ -11,6 +11,8 @@ const common = {
   maxWorkers: 3,
   // A worker keeps its compiled code, and its installations, from one file to the next.
   isolate: false,
+  // Little here runs long enough to repay the optimizing compiler, or collecting a small heap.
+  execArgv: ['--no-opt', '--initial-old-space-size=96', '--min-semi-space-size=8'],
   maxConcurrency: 6,
   env: {
     AWS_EC2_METADATA_DISABLED: 'true',
@@ -26,8 +28,15 @@ export default defineConfig({
     projects: [
       {
         extends: false,
-        test: { ...common, name: 'all', include: ['test/**/*.test.ts'], exclude: ['test/last/**'] },
+        test: {
+          ...common,
+          name: 'main',
+          include: ['test/**/*.test.ts'],
+          exclude: ['test/last/**', 'test/install/**'],
+        },
       },
+      // These build and start Spaceport as a user does, with clusters of their own.
+      { extends: false, test: { ...common, name: 'install', include: ['test/install/*.test.ts'] } },
       // It judges what the others have recorded.
       {
         extends: false,

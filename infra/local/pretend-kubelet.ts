@@ -171,7 +171,7 @@ export function startPretendKubelet(options: KubeletOptions, cleanup: Cleanup): 
     while (!cleanup.disposed)
       await settle()
         .catch(() => {})
-        .then(() => sleep(500));
+        .then(() => sleep(1000));
   })();
   cleanup.defer(async () => {
     await running;

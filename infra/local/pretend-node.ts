@@ -68,7 +68,8 @@ export function startPretendNode(connection: Connection, cleanup: Cleanup): void
   });
   const settle = async (): Promise<void> => {
     for await (const pod of connection.list<Pod>('/api/v1/pods', {
-      query: { fieldSelector: 'status.phase=Pending' },
+      // From the server's cache, which spares etcd.
+      query: { fieldSelector: 'status.phase=Pending', resourceVersion: '0' },
     })) {
       const { namespace, name } = pod.metadata;
       const body = { status: pretendStatus(pod, timestamp(Date.now())) };

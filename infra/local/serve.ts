@@ -34,6 +34,15 @@ export async function freePorts(count: number): Promise<number[]> {
   return await Promise.all(Array.from({ length: count }, () => listen(createServer(), held)));
 }
 
+/** Node's own `buffer` goes by way of a Blob, which costs more than the rest of a small request. */
+export function bodyOf(request: IncomingMessage): Promise<Buffer> {
+  const chunks: Buffer[] = [];
+  return new Promise((resolve, reject) => {
+    request.on('data', (chunk: Buffer) => chunks.push(chunk));
+    request.on('end', () => resolve(Buffer.concat(chunks))).on('error', reject);
+  });
+}
+
 export function sendJson(response: ServerResponse, status: number, body: unknown): void {
   response.writeHead(status, { 'content-type': 'application/json' }).end(JSON.stringify(body));
 }

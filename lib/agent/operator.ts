@@ -185,7 +185,7 @@ function reasonOf(error: unknown): string {
 /** Keeps the space and the agent in line with the ClusterConnection, and reports in its status. */
 export function runOperator(given: Surroundings, platform: Platform): Promise<never> {
   let [seen, seenAt] = ['', 0];
-  return repeat(given, Math.max(500, given.tickMs / 12), async () => {
+  return repeat(given, Math.max(1000, given.tickMs / 12), async () => {
     await using cleanup = new AsyncDisposableStack();
     const cluster = cleanup.adopt(await ownCluster(given), (held) => held.close());
     const connection = (await cluster.read(ADDRESS)) as ClusterConnection | undefined;

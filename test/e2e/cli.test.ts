@@ -2,6 +2,8 @@ import { readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { load } from 'js-yaml';
 import { describe, expect, it } from 'vitest';
+import { createProgram } from '../../lib/cli/program.ts';
+import { commandsOf } from '../support/cli.ts';
 import { pathOf } from '../support/cluster.ts';
 import { useFleet } from '../support/fleet.ts';
 import {
@@ -314,4 +316,19 @@ it('spaceport kubeconfig adds to a kubeconfig, and leaves a broken one as it is'
   expect(statSync(join(folder, 'config')).mode & 0o777).toBe(0o600);
   expect((await write('broken', 'id')).code).toBe(1);
   expect(readFileSync(join(folder, 'broken'), 'utf8')).toBe('a: [');
+});
+
+it("has examples in every command's help", () => {
+  const bare = commandsOf(createProgram({})).filter((command) => {
+    let help = '';
+    command
+      .configureOutput({
+        writeOut: (text) => {
+          help += text;
+        },
+      })
+      .outputHelp();
+    return !/Examples:\n +\S/.test(help);
+  });
+  expect(bare.map((command) => command.name())).toEqual([]);
 });

@@ -23,7 +23,7 @@ import { clientsOf } from '../support/store.ts';
 
 // Two installations, each with its own registry. All that they share is the topic and its key.
 
-const publisher = useFleet({ spaces: [], federation: {}, faults: true });
+const publisher = useFleet({ spaces: [], federation: {}, faults: true, tickSeconds: 2 });
 const subscriber = new TestFleet();
 /** Every message that was published, and every call that either installation made to AWS. */
 const [published, calls] = [[], []];
@@ -33,6 +33,7 @@ beforeAll(async () => {
   const subscription = { groups: ['default'], namespaces: ['*', '!forbidden-*'] };
   await subscriber.start({
     spaces: [],
+    tickSeconds: 2,
     federation: { topic: publisher.installation.topic, subscription },
   });
   await Promise.all([

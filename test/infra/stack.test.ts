@@ -10,8 +10,10 @@ import { SpaceportStack } from '../../infra/stack.ts';
 import { folderWith, root } from '../support/shared.ts';
 import { synthesize } from '../support/template.ts';
 
+const { context } = JSON.parse(readFileSync(join(root, 'cdk.json'), 'utf8'));
+
 function synth(spaceport) {
-  const app = new App({ outdir: folderWith(), context: { spaceport } });
+  const app = new App({ outdir: folderWith(), context: { ...context, spaceport } });
   const stack = new SpaceportStack(app, 'Spaceport');
   const checks = new AwsSolutionsChecks(app);
   Validations.of(app).addPlugins(checks);

@@ -1,8 +1,7 @@
 import { Agent, createServer } from 'node:https';
-import { buffer } from 'node:stream/consumers';
 import { expect } from 'vitest';
 import { forward } from '../../infra/local/forward.ts';
-import { guarded, LOOPBACK, listen } from '../../infra/local/serve.ts';
+import { bodyOf, guarded, LOOPBACK, listen } from '../../infra/local/serve.ts';
 import { loopbackCertificate } from '../../infra/local/tls.ts';
 import { Connection } from '../../lib/kube/connection.ts';
 import { unlessMissing } from '../../lib/kube/errors.ts';
@@ -48,7 +47,7 @@ export async function startTap(cluster, cleanup) {
   const server = createServer(
     certificate,
     guarded(async (incoming, response) => {
-      const body = await buffer(incoming);
+      const body = await bodyOf(incoming);
       const { method, url, headers } = incoming;
       const request = {
         method,

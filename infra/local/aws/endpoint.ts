@@ -1,11 +1,10 @@
 import { createServer, type IncomingMessage, type Server } from 'node:http';
 import { Readable } from 'node:stream';
-import { buffer } from 'node:stream/consumers';
 import dynalite from 'dynalite';
 import { buildApp } from 'fauxqs';
 
 import type { LocalFunction } from '../functions.ts';
-import { type Cleanup, guarded, LOOPBACK, listen } from '../serve.ts';
+import { bodyOf, type Cleanup, guarded, LOOPBACK, listen } from '../serve.ts';
 import { type EksCluster, eks } from './eks.ts';
 import { type BusEvent, eventBus } from './event-bus.ts';
 import { type Iam, REGION, signatureOf } from './iam.ts';
@@ -87,7 +86,7 @@ export async function startAws(iam: Iam, cleanup: Cleanup): Promise<LocalAws> {
     { keepAliveTimeout: 0 },
     guarded(async (incoming, response) => {
       const { method = 'GET', url = '/', headers } = incoming;
-      const request = { method, url, headers, body: await buffer(incoming) };
+      const request = { method, url, headers, body: await bodyOf(incoming) };
       const service = signatureOf(request).credential.split('/')[3] ?? 'sts';
       const { socket } = incoming;
       const sent = socket.bytesWritten;

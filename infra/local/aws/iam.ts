@@ -20,7 +20,16 @@ interface Signature {
   token: string;
 }
 
+/** Several parties ask about each request. */
+const signatures = new WeakMap<AwsRequest, Signature>();
+
 export function signatureOf(request: AwsRequest): Signature {
+  const signature = signatures.get(request) ?? readSignature(request);
+  signatures.set(request, signature);
+  return signature;
+}
+
+function readSignature(request: AwsRequest): Signature {
   const query = urlOf(request).searchParams;
   const fromHeader = (name: string): string | undefined =>
     new RegExp(`${name}=([^, ]+)`).exec(request.headers.authorization ?? '')?.[1];

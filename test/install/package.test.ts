@@ -1,8 +1,6 @@
 import { cpSync, existsSync, readdirSync, readFileSync, symlinkSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { beforeAll, describe, expect, it } from 'vitest';
-import { createProgram } from '../../lib/cli/program.ts';
-import { commandsOf } from '../support/cli.ts';
 import { folderWith, isolatedEnv, root, run, shared, succeeded } from '../support/shared.ts';
 
 const APP = `
@@ -95,19 +93,4 @@ describe('the package', () => {
       ),
     );
   });
-});
-
-it("has examples in every command's help", () => {
-  const bare = commandsOf(createProgram({})).filter((command) => {
-    let help = '';
-    command
-      .configureOutput({
-        writeOut: (text) => {
-          help += text;
-        },
-      })
-      .outputHelp();
-    return !/Examples:\n +\S/.test(help);
-  });
-  expect(bare.map((command) => command.name())).toEqual([]);
 });
