@@ -3,6 +3,7 @@ import { Command } from 'commander';
 import type { Client } from '../client/client.ts';
 import { poll } from '../client/poll.ts';
 import type { Piece } from '../resources/archive.ts';
+import type { Freeze } from '../resources/rollout/report.ts';
 import { archiveLines, readArchive } from './archive.ts';
 import { outputOption, reporter } from './output.ts';
 import {
@@ -120,7 +121,11 @@ export function importCommand(terminal: Terminal): Command {
         await patiently(() => client.send(route, { method: 'PUT' }));
         for await (const { page } of readArchive(path, passphrase))
           await patiently(() => client.post(route, {}, { items: page }));
-        await client.send(`${route}/finish`, { method: 'POST' });
+        // If only the reply was lost, a second request to finish would be refused.
+        await patiently(async () => {
+          const { importing } = await client.send<Freeze>('/freeze', {});
+          return importing ? client.send(`${route}/finish`, { method: 'POST' }) : {};
+        });
       });
       const { say, result } = reporter(terminal, options.output);
       say(

@@ -59,7 +59,7 @@ export class Bucket {
   }
 
   /** In order, a page at a time. */
-  async *keys(Prefix?: string, StartAfter?: string): AsyncGenerator<string[]> {
+  async *keys(Prefix: string, StartAfter?: string): AsyncGenerator<string[]> {
     const { sdk, client } = await this.#client();
     const input = { Bucket: this.#name, Prefix, StartAfter };
     for await (const { Contents = [] } of sdk.paginateListObjectsV2({ client }, input))

@@ -155,9 +155,12 @@ export class Transfer {
 
   async *#objects(after?: { key: string; part: number }): AsyncGenerator<Part> {
     if (after) yield* (await this.#partsOf(after.key)).slice(after.part + 1);
-    for await (const keys of this.#bucket.keys(undefined, after?.key)) {
-      for (const some of chunks(keys.filter(isMoved), AT_ONCE))
-        yield* (await Promise.all(some.map((key) => this.#partsOf(key)))).flat();
+    // Folder by folder: listing past a large fleet's inventories would outlast the request.
+    for (const folder of MOVED_FOLDERS.toSorted()) {
+      for await (const keys of this.#bucket.keys(`${folder}/`, after?.key)) {
+        for (const some of chunks(keys, AT_ONCE))
+          yield* (await Promise.all(some.map((key) => this.#partsOf(key)))).flat();
+      }
     }
   }
 

@@ -1,8 +1,10 @@
 import { randomBytes } from 'node:crypto';
 import { existsSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { beforeAll, expect, it } from 'vitest';
+import { beforeAll, expect, it, vi } from 'vitest';
 import { AwsError } from '../../infra/local/aws/protocol.ts';
+import { Client } from '../../lib/client/client.ts';
+import { Unreachable } from '../../lib/kube/errors.ts';
 import { actionOf } from '../support/calls.ts';
 import {
   dumpRegistry,
@@ -88,7 +90,7 @@ it('imports nothing from a damaged file, or into an installation that is in use'
   expect(await fresh.api('GET', '/freeze')).toEqual({ frozen: false });
 });
 
-it('takes no other write while an import is unfinished, and finishes it when run again', async () => {
+it('takes no other write while an import is unfinished, and finishes it when run again, though a reply is lost', async () => {
   {
     using _fault = fresh.intercept((service, request) => {
       if (service === 'kms' && actionOf(request) === 'GenerateDataKey')
@@ -98,8 +100,17 @@ it('takes no other write while an import is unfinished, and finishes it when run
   }
   await expect(fresh.api('DELETE', '/freeze')).rejects.toThrow('an import has not finished');
 
+  const { send } = Client.prototype;
+  let lost = 0;
+  using _loss = vi.spyOn(Client.prototype, 'send').mockImplementation(async function (path, call) {
+    const reply = await send.call(this, path, call);
+    if (path.endsWith('/finish') && lost++ === 0) throw new Unreachable('Timeout', 'no reply');
+    return reply;
+  });
+
   succeeded(await cli(fresh, ['import', file]));
 
+  expect(lost).toBe(1);
   expect(await fresh.api('GET', '/freeze')).toMatchObject({
     frozen: true,
     reason: 'its registry was imported',

@@ -1,7 +1,8 @@
-import { afterAll, describe, expect, it } from 'vitest';
+import { afterAll, describe, expect, it, vi } from 'vitest';
 import { newKeyArn } from '../../infra/local/aws/kms.ts';
 import { Superseded } from '../../lib/reconcile/state.ts';
 import { distributionKind } from '../../lib/resources/distribution.ts';
+import { Bucket } from '../../lib/store/bucket.ts';
 import { Sealer } from '../../lib/store/sealer.ts';
 import { configMap, distribution } from '../support/manifests.ts';
 import { eventually, unique } from '../support/shared.ts';
@@ -156,4 +157,21 @@ it('opens what was sealed only for its owner, and only unaltered', async () => {
   await expect(sealer.open(sealed, 'theirs')).rejects.toThrow('KMS refuses the data key of theirs');
   sealed[sealed.length - 1] ^= 1;
   await expect(sealer.open(sealed, 'mine')).rejects.toThrow('is damaged');
+});
+
+it('exports each object once from any place, and lists no folder that stays behind', async () => {
+  await using own = await startStore();
+  const bucket = new Bucket(own.clients.s3, own.wiring.bucketName);
+  const moved = ['charts/a', 'charts/b', 'programs/a', 'reports/a'];
+  for (const key of [...moved, 'inventories/a', 'plans/a']) await bucket.put(key, Buffer.from(key));
+  using listed = vi.spyOn(Bucket.prototype, 'keys');
+  const keysAfter = async (place) =>
+    (await Array.fromAsync(own.store.transfer.pieces(place))).map(({ piece }) => piece.key);
+
+  expect(await keysAfter(undefined)).toEqual(moved);
+  for (const [index, key] of moved.entries())
+    expect(await keysAfter({ key, part: 0 })).toEqual(moved.slice(index + 1));
+  expect(new Set(listed.mock.calls.map(([prefix]) => prefix))).toEqual(
+    new Set(['charts/', 'programs/', 'reports/', 'revisions/']),
+  );
 });

@@ -52,6 +52,7 @@ export async function startStore(leaseTerms) {
   };
   return {
     aws,
+    wiring,
     clients,
     store,
     fleet,
