@@ -16,7 +16,7 @@ export function kubeconfigPaths(
   const [first, ...rest] = explicit
     ? [explicit]
     : (env.KUBECONFIG ?? '').split(delimiter).filter(Boolean);
-  return first ? [first, ...rest] : [join(homedir(), '.kube', 'config')];
+  return first ? [first, ...rest] : [join(env.HOME || homedir(), '.kube', 'config')];
 }
 
 /** Merges as kubectl does: of two entries with one name, the earlier file's wins. */

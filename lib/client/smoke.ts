@@ -14,6 +14,8 @@ import { runPlan } from './rollouts.ts';
 
 /** A healthy space's record is written every ten minutes. */
 const PROBED_WITHIN_MS = 15 * 60_000;
+/** Registering sends a probe of its own, which says nothing about the schedule. */
+const REGISTERED_WITHIN_MS = 5 * 60_000;
 
 export interface Check {
   check: string;
@@ -29,6 +31,10 @@ interface Trial {
   group: string;
   name: string;
   timeoutMs: number;
+}
+
+function isUntried(error: unknown): boolean {
+  return error instanceof Untried || messageOf(error).includes('the distributions feature is off');
 }
 
 /** A template, so that rendering it takes Helm. */
@@ -82,18 +88,29 @@ async function spacesOf({ client, group }: Trial): Promise<Space[]> {
   return spaces;
 }
 
-async function checkProbes(trial: Trial): Promise<string> {
-  const times = (await spacesOf(trial)).flatMap(({ status }) => status.lastProbeTime ?? []);
-  const latest = times.toSorted().at(-1);
-  // What is on record may have been imported.
-  const { since = '' } = await trial.client.send<Freeze>('/freeze', {});
-  if (latest && latest < since && Date.now() - Date.parse(since) < PROBED_WITHIN_MS)
-    throw new Untried('no probe has been recorded since the freeze began');
-  if (latest && Date.now() - Date.parse(latest) < PROBED_WITHIN_MS)
-    return `a probe was recorded at ${latest}`;
+/** `frozenSince` matters because what is on record may have been imported. */
+export function judgeProbes(spaces: Space[], frozenSince: string | undefined, now: number): string {
+  const isRecent = (time = ''): boolean => now - Date.parse(time) < PROBED_WITHIN_MS;
+  const scheduled = spaces.flatMap(({ metadata, status: { lastProbeTime = '' } }) =>
+    Date.parse(lastProbeTime) - Date.parse(metadata.creationTimestamp ?? '') > REGISTERED_WITHIN_MS
+      ? lastProbeTime
+      : [],
+  );
+  const latest = scheduled.toSorted().at(-1) ?? '';
+  const later = 'run this again in a quarter of an hour';
+  if (frozenSince && isRecent(frozenSince) && latest < frozenSince)
+    throw new Untried(`no probe has been recorded since the freeze began; ${later}`);
+  if (isRecent(latest)) return `a probe was recorded at ${latest}`;
+  if (spaces.every(({ metadata }) => isRecent(metadata.creationTimestamp)))
+    throw new Untried(`every space is too new to have a scheduled probe on record; ${later}`);
   throw new Error(
     "no probe has been recorded in 15 minutes; see the schedule and probe functions' logs",
   );
+}
+
+async function checkProbes(trial: Trial): Promise<string> {
+  const { since } = await trial.client.send<Freeze>('/freeze', {});
+  return judgeProbes(await spacesOf(trial), since, Date.now());
 }
 
 async function rehearse(trial: Trial): Promise<string> {
@@ -126,7 +143,7 @@ export function runChecks(client: Client, group: string, timeoutMs: number): Pro
       } catch (error) {
         return {
           check,
-          result: error instanceof Untried ? 'not tried' : 'failed',
+          result: isUntried(error) ? 'not tried' : 'failed',
           detail: messageOf(error),
         };
       }

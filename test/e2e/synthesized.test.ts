@@ -86,7 +86,7 @@ it('passes the smoke test, which writes to no cluster, and fails it when the clu
 
   const refused = await fleet.cli(['smoke']);
 
-  expect(checks.map(({ result }) => result)).toEqual(['ok', 'ok', 'ok', 'ok']);
+  expect(checks.map(({ result }) => result)).toEqual(['ok', 'ok', 'not tried', 'ok']);
   expect(refused).toMatchObject({
     code: 1,
     stdout: expect.stringMatching(/Cluster +failed +one: .*not you/),
