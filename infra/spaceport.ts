@@ -105,6 +105,8 @@ export class Spaceport extends Construct {
   readonly domainTarget: string | undefined;
   /** What callers' tokens are made out to. */
   readonly installationId: string;
+  /** The table and the bucket that hold all that is stored, for backups. */
+  readonly registry: { tableName: string; bucketName: string };
   /** Gets an event when a space or a rollout changes its status. */
   readonly eventBus: IEventBus;
   /** What a subscriber needs, if this installation publishes. */
@@ -119,6 +121,7 @@ export class Spaceport extends Construct {
 
     this.eventBus = props.eventBus ?? new EventBus(this, 'Events');
     const registry = new Registry(this, 'Registry', props.restoredTable);
+    this.registry = { tableName: registry.table.tableName, bucketName: registry.bucket.bucketName };
     const queues = eachOf(
       queueNames,
       (name) => new WorkQueue(this, `${capitalized(name)}Queue`, name),

@@ -121,6 +121,8 @@ export class SpaceportStack extends Stack {
     new CfnOutput(this, 'InstallationId', { value: spaceport.installationId });
     new CfnOutput(this, 'KubeconfigCommand', { value: spaceport.kubeconfigCommand });
     new CfnOutput(this, 'EventBusName', { value: spaceport.eventBus.eventBusName });
+    new CfnOutput(this, 'TableName', { value: spaceport.registry.tableName });
+    new CfnOutput(this, 'BucketName', { value: spaceport.registry.bucketName });
     if (spaceport.domainTarget)
       new CfnOutput(this, 'DomainTarget', { value: spaceport.domainTarget });
     if (spaceport.federation) {

@@ -164,7 +164,7 @@ it("takes the user's network, domain, role name and restored table", async () =>
   const network = {
     vpcId: 'vpc-0a',
     subnetIds: ['subnet-0a', 'subnet-0b'],
-    securityGroupIds: ['sg-0a'],
+    securityGroupIds: ['sg-0123abcd'],
   };
   const cloudRoleArns = ['arn:aws:iam::*:role/spaceport'];
   const template = synth({
@@ -180,9 +180,13 @@ it("takes the user's network, domain, role name and restored table", async () =>
   });
 
   const inside = ({ VpcConfig }) =>
-    `${VpcConfig?.SubnetIds}/${VpcConfig?.SecurityGroupIds}` === 'subnet-0a,subnet-0b/sg-0a';
+    `${VpcConfig?.SubnetIds}/${VpcConfig?.SecurityGroupIds}` === 'subnet-0a,subnet-0b/sg-0123abcd';
   expect(functionsWith(template, inside)).toEqual(['apply', 'inspect', 'probe', 'resolve']);
-  expect(template.toJSON().Outputs.Endpoint.Value).toBe('https://fleet.example.com');
+  expect(template.toJSON().Outputs).toMatchObject({
+    Endpoint: { Value: 'https://fleet.example.com' },
+    TableName: { Value: 'restored' },
+    BucketName: { Value: { Ref: expect.stringContaining('RegistryBucket') } },
+  });
   expect(all(template, 'AWS::ApiGatewayV2::ApiMapping')).toMatchObject([{ Stage: '$default' }]);
   expect(all(template, 'AWS::IAM::Role').flatMap(({ RoleName }) => RoleName ?? [])).toEqual([
     'fleet',
