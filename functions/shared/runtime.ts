@@ -24,6 +24,12 @@ const bus =
   settings.SPACEPORT_EVENT_BUS &&
   new EventBus(settings.SPACEPORT_EVENT_BUS, { ...clientConfig(settings, 2000), maxAttempts: 2 });
 
+/** Counted too, since Lambda's own metric misses a message that fails, and a request that gets a 500. */
+function logError(message: string, facts: Record<string, unknown>): void {
+  logger.error(message, facts);
+  metrics.addMetric('Errors', MetricUnit.Count, 1);
+}
+
 export const fleet: Fleet = {
   store: createStore({
     clients: {
@@ -51,16 +57,12 @@ export const fleet: Fleet = {
       if (!bus) throw new Error('this function is not set up to send events');
       await bus.put(type, detail);
     } catch (error) {
-      logger.error('a notification was lost', { error, type, detail });
+      logError('a notification was lost', { error, type, detail });
     }
   },
   telemetry: {
     info: (message, facts = {}) => logger.info(message, facts),
-    // Lambda's own metric misses a message that fails, and a request that gets a 500.
-    error(message, error) {
-      logger.error(message, { error });
-      fleet.telemetry.count('Errors');
-    },
+    error: (message, error) => logError(message, { error }),
     count: (metric, by = 1) => void metrics.addMetric(metric, MetricUnit.Count, by),
   },
 };
