@@ -40,6 +40,12 @@ const INPUTS = {
   'YAML aliases for 9^12 values': [false, () => Buffer.from(['a0: &a0 x', ...aliases].join('\n'))],
 };
 
+/** Neither may take over ten times as long as its tenth. */
+const TENFOLD = [
+  ['500 objects', '5,000 objects'],
+  ['3 MB', '30 MB'],
+];
+
 export async function inputs() {
   await using rig = new Rig();
   await rig.start({ scheduled: false });
@@ -70,4 +76,13 @@ export async function inputs() {
     });
   }
   printTable('Dry runs of a distribution, medians of 5', rows);
+  const msOf = (input) => rows.find(({ Input }) => Input === input).ms;
+  printTable(
+    'Ten times the size',
+    TENFOLD.map(([usual, large]) => ({
+      Input: large,
+      'Times as long': msOf(large) / msOf(usual),
+      Target: msOf(large) <= 10 * msOf(usual) ? 'Met' : 'Missed',
+    })),
+  );
 }

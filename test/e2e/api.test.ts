@@ -6,10 +6,14 @@ import { ACCOUNT, REGION } from '../../infra/local/aws/iam.ts';
 import { AwsError } from '../../infra/local/aws/protocol.ts';
 import { routes } from '../../lib/api/routes.ts';
 import { mintToken } from '../../lib/clouds/eks-token.ts';
+import { readFreeze } from '../../lib/fleet/freeze.ts';
 import { Connection } from '../../lib/kube/connection.ts';
-import { TestFleet, useFleet } from '../support/fleet.ts';
+import { createStore } from '../../lib/store/store.ts';
+import { spawnCli } from '../support/cli.ts';
+import { useFleet } from '../support/fleet.ts';
 import { configMap, distribution, on } from '../support/manifests.ts';
-import { folderWith, iam, shared, unique } from '../support/shared.ts';
+import { folderWith, iam, shared, succeeded, unique } from '../support/shared.ts';
+import { clientsOf, forStore } from '../support/store.ts';
 
 const fleet = useFleet({ spaces: [], tickSeconds: 5 });
 const COLLECTION = '/apis/spaces.upbound.io/v1alpha1/namespaces/default/resourcedistributions';
@@ -91,7 +95,7 @@ describe('authentication', () => {
     expect(asked).toBe(3);
   });
 
-  it('admits kubectl with the real AWS CLI, as `spaceport kubeconfig` sets it up', async () => {
+  it('admits kubectl and the CLI with the real AWS CLI, as `spaceport kubeconfig` sets it up', async () => {
     const { id, access, adminCredentials } = fleet.installation;
     const folder = folderWith({ ca: access.ca });
     const env = {
@@ -119,6 +123,9 @@ describe('authentication', () => {
     expect(await fleet.kubectl('get cloudaccounts -o name', undefined, env)).toBe(
       'cloudaccount.spaceport.dev/local\n',
     );
+    expect(
+      succeeded(await spawnCli(['jobs', '-o', 'json'], { env: { ...fleet.env, ...env } })),
+    ).toContain('"items"');
   });
 });
 
@@ -264,11 +271,27 @@ describe('a watch', () => {
   });
 });
 
-it('refuses to write a kind whose feature is off', async () => {
-  await using off = await new TestFleet().start({ spaces: [], features: [] });
+describe('a new installation, with every feature off', () => {
+  const off = useFleet({ spaces: [], features: [] });
 
-  await expect(off.put('any', [configMap('a')])).rejects.toThrow(
-    'the distributions feature is off',
-  );
-  expect(await off.api('GET', COLLECTION)).toMatchObject({ items: [] });
+  it('refuses to write a distribution', async () => {
+    await expect(off.put('any', [configMap('a')])).rejects.toThrow(
+      'the distributions feature is off',
+    );
+    expect(await off.api('GET', COLLECTION)).toMatchObject({ items: [] });
+  });
+
+  it('passes the smoke test, which says what it could not try', async () => {
+    expect(succeeded(await off.cli(['smoke']))).toMatch(/Registry +not tried +.*feature is off/);
+  });
+
+  it('has marked its table, so that a restored copy would start frozen', async () => {
+    const clients = forStore(clientsOf(off.aws, off.cleanup));
+    const store = createStore({ ...off.installation.wiring, clients });
+
+    expect(await readFreeze({ store })).toEqual({ frozen: false });
+    expect(await readFreeze({ store: { ...store, tableName: 'copy' } })).toMatchObject({
+      frozen: true,
+    });
+  });
 });

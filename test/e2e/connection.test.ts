@@ -507,7 +507,7 @@ it('keeps an older agent running until it may upgrade, and puts back one that is
     expect((await fleet.api('GET', `/spaces/${SPACE}/connection`)).agent.running).toBe(older);
   });
   // An agent that is stopped, or cut off, in the middle of a pass leaves its lease behind.
-  await fleet.letLeasesLapse();
+  await fleet.letLeasesLapse(`apply:default/${SPACE}`);
   const name = unique('older');
   await fleet.rollOut(name, [configMap(name)], on(SPACE));
 
@@ -515,7 +515,7 @@ it('keeps an older agent running until it may upgrade, and puts back one that is
   await there('-n spaceport-agent wait --for=create deployment/spaceport-agent --timeout=90s');
   await configure({ clusterConfiguration: { automaticAgentUpgrades: true } });
   await runs(hash('sha256', program));
-  await fleet.letLeasesLapse();
+  await fleet.letLeasesLapse(`apply:default/${SPACE}`);
 });
 
 it('deletes nothing while cut off, and catches up', async () => {
@@ -527,7 +527,7 @@ it('deletes nothing while cut off, and catches up', async () => {
 
   proxy.open = false;
   await fleet.spaceBecomes(SPACE, 'Inactive', 'NoHeartbeat');
-  await fleet.letLeasesLapse();
+  await fleet.letLeasesLapse(`apply:default/${SPACE}`);
   await fleet.put(name, [configMap(name), configMap(`${name}-new`)], { ...on(SPACE), ...DELETE });
   await fleet.jobBecomes(name, SPACE, {
     state: 'Failed',

@@ -61,7 +61,7 @@ it('finishes a rollout, and then a prune, in the middle of which its worker was 
   const source = distribution(name, manifests, { ...DELETE, applyOrder: 'Parallel' });
   await killDuring('PATCH', () => fleet.client.create(distributionKind, source));
   await expectHalfway();
-  expect(await fleet.letLeasesLapse()).toContain('apply:default/one');
+  expect(await fleet.letLeasesLapse('apply:')).toEqual(['apply:default/one']);
   await fleet.shows(name, { Ready: 'True' });
   expect(await present()).toBe(manifests.length);
 
@@ -70,7 +70,7 @@ it('finishes a rollout, and then a prune, in the middle of which its worker was 
     fleet.api('POST', `/rollouts/resourcedistribution/${name}/approve`, {}),
   );
   await expectHalfway();
-  expect(await fleet.letLeasesLapse()).toContain('apply:default/one');
+  expect(await fleet.letLeasesLapse('apply:')).toEqual(['apply:default/one']);
   await fleet.shows(name, { Ready: 'True' });
 
   await eventually(async () => expect(await present()).toBe(0));

@@ -27,6 +27,8 @@ export class Judge {
     const source = this.#named(name.split('-')[0]);
     if (!source || (live && ownerOf(live) !== source.name))
       return this.object(`foreign object touched: ${method} ${name} on ${cluster.name}`);
+    if (!source.reached.has(cluster))
+      return this.object(`unselected cluster touched: ${method} ${name} on ${cluster.name}`);
     if (method !== 'DELETE' || source.deleted) return;
     // Under waves, a space may rightly be at any version.
     const possible = source.asks.filter(({ until }) => source.waves || until >= worker.startedAt);

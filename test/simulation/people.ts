@@ -155,6 +155,8 @@ export class Operator {
   #create() {
     const [env, waves] = [this.chance.pick([undefined, 'prod']), this.chance.odds(0.4)];
     const source = { name: `s${this.sources.length}`, env, waves, versions: [], asks: [] };
+    // The clusters that it has selected at some time.
+    source.reached = new Set(this.world.clusters.filter((each) => this.selects(source, each)));
     this.sources.push(source);
     return this.edit(source);
   }
@@ -185,6 +187,11 @@ export class Operator {
     await this.insist([200, 404], 'DELETE', `${SOURCES}/${source.name}`);
   }
 
+  /** A label may be in force from when it is first sent. */
+  #expect(cluster, env) {
+    for (const source of this.sources) if ((source.env ?? env) === env) source.reached.add(cluster);
+  }
+
   async #changeSpace(cluster) {
     const { name } = cluster;
     const [space, env] = [this.spaces[name], this.chance.pick(ENVS)];
@@ -196,6 +203,7 @@ export class Operator {
       )
         source.spared.add(cluster);
     if (!space.env) {
+      this.#expect(cluster, env);
       await this.insist(
         [200, 201],
         'PUT',
@@ -214,6 +222,7 @@ export class Operator {
       await this.insist([200, 404], 'DELETE', `/spaces/${name}`);
       space.env = undefined;
     } else {
+      this.#expect(cluster, env);
       await this.insist(
         [200],
         'PATCH',

@@ -211,12 +211,14 @@ export class TestFleet {
     return items.map(({ reason, message }) => `${reason}: ${message}`);
   }
 
-  /** In place of waiting 75 seconds. Resolves to the tasks whose leases were held. */
-  async letLeasesLapse() {
+  /** In place of waiting 75 seconds. Resolves to the tasks whose leases were held, of those that begin so. */
+  async letLeasesLapse(task = '') {
     const { dynamodb: client } = clientsOf(this.aws, this.cleanup);
     const [TableName, held] = [this.installation.wiring.tableName, 'attribute_exists(leaseUntil)'];
     const pages = paginateScan({ client }, { TableName, FilterExpression: held });
-    const leases = (await Array.fromAsync(pages)).flatMap(({ Items }) => Items);
+    const leases = (await Array.fromAsync(pages))
+      .flatMap(({ Items }) => Items)
+      .filter(({ pk }) => pk.S.startsWith(`lease#${task}`));
     for (const { pk, sk } of leases) {
       const lapse = new UpdateItemCommand({
         TableName,

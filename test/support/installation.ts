@@ -6,6 +6,8 @@ import { vi } from 'vitest';
 import { CLOUD_ROLE } from '../../infra/local/aws/iam.ts';
 import { startInstallation } from '../../infra/local/installation.ts';
 import { startSchedule } from '../../infra/local/triggers.ts';
+import { Bucket, folders } from '../../lib/store/bucket.ts';
+import { late } from '../../lib/store/late.ts';
 import { chunks } from '../../lib/store/queues.ts';
 import { recordCalls } from './calls.ts';
 import { folderWith, iam, shared } from './shared.ts';
@@ -15,6 +17,15 @@ const MAX_SKIPPED_TICKS = 2;
 
 /** By their settings. New functions cost more, until they are compiled, than most files' tests do. */
 const spares = new Map();
+
+/** The API makes the default group once, and then remembers that it has. So that is only stripped. */
+function undoing(item) {
+  const { pk, sk, object } = item;
+  if (`${pk.S}${sk.S}` !== 'kind#Namespace/default') return { DeleteRequest: { Key: { pk, sk } } };
+  const group = JSON.parse(object.S);
+  group.metadata = { ...group.metadata, labels: undefined, annotations: undefined };
+  return { PutRequest: { Item: { ...item, object: { S: JSON.stringify(group) } } } };
+}
 
 /** An installation with stand-ins of its own, which can be emptied for the next file. */
 class TestInstallation {
@@ -59,18 +70,18 @@ class TestInstallation {
       .join('');
   }
 
-  /** The bucket stays as it is: without the table, nothing refers to its objects. */
+  /** Of the bucket, only the reports go: all else there is found through the table. */
   async empty() {
     await using cleanup = new AsyncDisposableStack();
-    const { dynamodb, sqs } = clientsOf(this.aws, cleanup);
+    const { dynamodb, s3, sqs } = clientsOf(this.aws, cleanup);
     await vi.waitUntil(() => this.#drain(sqs), { timeout: 5000 });
-    const { tableName: TableName } = this.wiring;
+    const { tableName: TableName, bucketName } = this.wiring;
+    await new Bucket(
+      late(() => s3),
+      bucketName,
+    ).deleteFolder(folders.reports);
     for await (const { Items } of paginateScan({ client: dynamodb }, { TableName })) {
-      // The API makes this group once, and then remembers that it has.
-      const deletions = Items.filter(
-        ({ pk, sk }) => `${pk.S}${sk.S}` !== 'kind#Namespace/default',
-      ).map(({ pk, sk }) => ({ DeleteRequest: { Key: { pk, sk } } }));
-      for (const some of chunks(deletions, 25))
+      for (const some of chunks(Items.map(undoing), 25))
         await dynamodb.send(new BatchWriteItemCommand({ RequestItems: { [TableName]: some } }));
     }
     this.aws.clusters.length = 0;
