@@ -99,6 +99,22 @@ it('finishes a rollout and a deletion although the API could send no message', a
   expect(allDeletes(name)).toHaveLength(3);
 });
 
+it('finishes a rollout whose notifications are lost, and counts them for the alarm', async () => {
+  const name = unique('untold');
+  using _fault = fleet.intercept((service) => {
+    if (service === 'events') throw broken();
+  });
+  const from = fleet.installation.log('plan').length;
+
+  await fleet.rollOut(name, [configMap(name)]);
+
+  await eventually(() =>
+    expect(fleet.installation.log('plan').slice(from)).toMatch(
+      /a notification was lost.*\n(.*\n)*.*"Errors":/,
+    ),
+  );
+});
+
 it('leaks nothing when a pass created objects but could not record its result', async () => {
   const name = unique('unrecorded');
   using _fault = fleet.intercept((_service, { body }) => {

@@ -70,8 +70,12 @@ export class Judge {
       if (dueAt) this.object(`not quiet: ${pk} ${sk} is still due`);
   }
 
-  #closeDeleted({ name, spared }) {
-    if (this.world.table.get({ pk: 'kind#ResourceDistribution', sk: `default/${name}` }))
+  #closeDeleted({ name, uid, spared }) {
+    const { table, bucket } = this.world;
+    const keys = [...[...table.items].map(({ pk }) => pk), ...bucket.keys()];
+    for (const key of keys)
+      if (key.includes(uid)) this.object(`left in the registry: ${key} of ${name}`);
+    if (table.get({ pk: 'kind#ResourceDistribution', sk: `default/${name}` }))
       this.object(`deletion stuck: ${name}`);
     for (const cluster of this.world.clusters)
       if (!spared.has(cluster) && cluster.heldBy(name).length > 0)

@@ -131,6 +131,7 @@ export class Operator {
       object,
       'application/apply-patch+yaml',
     );
+    source.uid = body.metadata.uid;
     version.revision = body.metadata.generation;
     this.#granted(source, ask);
   }

@@ -64,9 +64,13 @@ class TestInstallation {
     startSchedule({ invoke }, tickSeconds * 1000, cleanup);
   }
 
+  log(name) {
+    return readFileSync(this.#logFile(name), 'utf8');
+  }
+
   logs() {
-    return this.#logFiles()
-      .map((path) => readFileSync(path, 'utf8'))
+    return Object.keys(this.functions)
+      .map((name) => this.log(name))
       .join('');
   }
 
@@ -88,7 +92,7 @@ class TestInstallation {
     this.aws.events.length = 0;
     this.aws.secrets.clear();
     this.aws.roles.delete(CLOUD_ROLE);
-    for (const path of this.#logFiles()) truncateSync(path);
+    for (const name of Object.keys(this.functions)) truncateSync(this.#logFile(name));
   }
 
   /** True if nothing ran while the queues were purged, so that nothing can have filled them again. */
@@ -101,8 +105,8 @@ class TestInstallation {
     return runs() === before && !functions.some(({ busy }) => busy);
   }
 
-  #logFiles() {
-    return Object.keys(this.functions).map((name) => join(this.dir, `${name}.log`));
+  #logFile(name) {
+    return join(this.dir, `${name}.log`);
   }
 }
 
