@@ -129,13 +129,24 @@ async function finishDeletion({ store }: Fleet, origin: StoredSource): Promise<v
     : store.resources.remove(origin));
 }
 
+async function savePermits({ store }: Fleet, plan: SourcePlan, turn: Turn): Promise<void> {
+  const { resource } = plan.origin;
+  await pLimit(16).map(plan.permits, async ([spaceUid, permit]) => {
+    turn.permit(0);
+    try {
+      await store.permits.save(uidOf(resource), spaceUid, permit);
+      turn.permit(0);
+    } catch (error) {
+      // It may have landed after the lease: over a newer permit, or after its source's purge.
+      await store.leases.request(planTask(resource), [uidOf(resource)]);
+      throw error;
+    }
+  });
+}
+
 /** A write that loses here lost to an edit, which has marked the source due again. Returns the spaces to wake. */
-async function record(
-  fleet: Fleet,
-  plan: SourcePlan,
-  { permit: mayWrite }: Turn,
-): Promise<string[]> {
-  const { resources, permits } = fleet.store;
+async function record(fleet: Fleet, plan: SourcePlan, turn: Turn): Promise<string[]> {
+  const { resources } = fleet.store;
   const { origin, status, ledger, dueAt } = plan;
   const { resource, history, rollout } = origin;
   if (!status) {
@@ -155,10 +166,7 @@ async function record(
     await announceOutcome(fleet, origin, status);
   }
   // After the state that they belong to, and so after any pause that came in meanwhile.
-  await pLimit(16).map(plan.permits, ([spaceUid, permit]) => {
-    mayWrite(0);
-    return permits.save(uidOf(resource), spaceUid, permit);
-  });
+  await savePermits(fleet, plan, turn);
   await tellOwner(fleet, resource);
   return plan.wake;
 }

@@ -12,6 +12,10 @@ it('keeps every guarantee through a storm of faults', async () => {
   );
 });
 
+it("leaves no permit behind when a frozen planner wakes after its source's deletion", async () => {
+  succeeded(await soak('--from 353 --seeds 1'));
+});
+
 it('tells the same story for the same seed', async () => {
   const [first, second] = await Promise.all([1, 2].map(() => soak('--seeds 1 --trace')));
 
