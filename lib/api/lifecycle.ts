@@ -37,7 +37,7 @@ export interface Lifecycle<T extends Resource = Resource> {
   create?(fleet: Fleet, resource: T): Promise<Stored<T> | undefined>;
   /** The work that a write makes due. */
   task?(resource: T): Task;
-  /** Runs after a write. It may only do sooner what that write's task would see to anyway. */
+  /** Runs after a write, on what is stored. It may only do sooner what that write's task would see to anyway. */
   written?(fleet: Fleet, resource: T, before: T | undefined): Promise<void>;
   /** May refuse a change. Changes nothing. */
   allowChange?(call: Call, resource: T, before: T): Promise<void>;

@@ -90,11 +90,11 @@ export async function untilWritten<T>(
 async function followUp(
   fleet: Fleet,
   kind: Kind,
-  resource: Resource,
-  before: Resource | undefined,
+  { resource }: Stored<Resource>,
+  before: Stored<Resource> | undefined,
 ): Promise<void> {
   const { written, task } = lifecycleOf(kind);
-  await written?.(fleet, resource, before).catch((error) =>
+  await written?.(fleet, resource, before?.resource).catch((error) =>
     fleet.telemetry.error('a status was not updated early', error),
   );
   if (task) await hint(fleet, task(resource));
@@ -121,7 +121,7 @@ async function create(
   const due = lifecycle.task?.(resource);
   const stored = await (lifecycle.create?.(fleet, resource) ??
     fleet.store.resources.create(kind, resource, { ...bylineOf(api, resource), due }));
-  if (stored) await followUp(fleet, kind, stored.resource, undefined);
+  if (stored) await followUp(fleet, kind, stored, undefined);
   return stored && answerWith(kind, stored, resource);
 }
 
@@ -157,7 +157,7 @@ async function update(
     due,
     sameVersion,
   });
-  if (edited) await followUp(fleet, kind, resource, live);
+  if (edited) await followUp(fleet, kind, edited, stored);
   return edited && answerWith(kind, edited, resource);
 }
 

@@ -320,6 +320,24 @@ it('upgrades Dapr, and restarts applications once, after the control plane is re
   ]).toEqual([3, 1, expect.stringMatching('dapr-1.11.0')]);
 });
 
+it('takes Ready from a source as soon as a label brings it a space, beside Dapr', async () => {
+  const name = unique('labelled');
+  const source = distribution(name, [configMap(name)], {
+    controlPlaneSelector: { labelSelectors: [{ matchLabels: { [name]: 'yes' } }] },
+  });
+  const space = { apiVersion: 'spaceport.dev/v1alpha1', kind: 'Space', metadata: { name: SPACE } };
+  await fleet.settle(source);
+  await fleet.api('PUT', '/freeze', {});
+
+  await fleet.patch(space, { metadata: { labels: { [name]: 'yes' } } });
+  const { status } = await fleet.get(source);
+  await fleet.api('DELETE', '/freeze');
+
+  expect(status).toMatchObject({ selected: 1, provisioned: 0 });
+  await fleet.becomes(source, { status: 'True' });
+  expect(fleet.logs()).not.toContain('a status was not updated early');
+});
+
 it('renews the certificates in their slot, once, so that old and new verify each other', async () => {
   const bundle = () => valuesOn(admin, DAPR, 'dapr-trust-bundle');
   await admin.patch(secretIn(DAPR, 'dapr-trust-bundle'), { data: { 'jwt.key': btoa('theirs') } });

@@ -268,7 +268,7 @@ export class TestFleet {
   }
 }
 
-/** A fleet for a whole file. Unless faults are its subject, no function may log an error. */
+/** A fleet for a whole file. No function may log an error, or if faults are its subject, a mistake of its own. */
 export function useFleet({ faults = false, ...options } = {}) {
   const fleet = new TestFleet();
   beforeAll(async () => void (await fleet.start(options)));
@@ -278,7 +278,8 @@ export function useFleet({ faults = false, ...options } = {}) {
       .split('\n')
       .filter((line) => line.includes('"level":"ERROR"'));
     await fleet[Symbol.asyncDispose]();
-    if (!faults) expect(errors).toEqual([]);
+    const isMistake = (line) => /"name":"(Type|Reference|Range)Error"/.test(line);
+    expect(faults ? errors.filter(isMistake) : errors).toEqual([]);
   });
   return fleet;
 }
