@@ -24,7 +24,7 @@ function coverage(spaces: SpaceUsage[]): string {
   const hours = spaces.map((space) => Number(space.hours.toPrecision(4))).filter(Boolean);
   if (hours.length === 0) return 'no space was sampled';
   const span = [...new Set([Math.min(...hours), Math.max(...hours)])].join(' to ');
-  return `${hours.length} of ${spaces.length} spaces were sampled, for ${span} hours each`;
+  return `${hours.length} of ${spaces.length} spaces were sampled, for ${span} ${span === '1' ? 'hour' : 'hours'} each`;
 }
 
 interface ShowbackOptions extends Options {
