@@ -204,6 +204,9 @@ describe.concurrent('spaceport plan', () => {
       spec: { serviceSpec: { services: [{ name, template: 'echo', ...service }] } },
     });
     const outcomeOf = async (object) => (await planOf([object], editor)).outcomes[0];
+    // A plan also tells of other tests' sources that have not converged.
+    const effectsOf = async (wanted) =>
+      (await outcomeOf(wanted)).effects.filter(({ object }) => object.includes(name));
 
     expect(await planOf([source], editor)).toMatchObject({
       objects: [{ change: 'unchanged' }],
@@ -213,18 +216,17 @@ describe.concurrent('spaceport plan', () => {
     expect(
       (await outcomeOf(deployment({ valuesFrom: [{ kind: 'Secret', name }] }))).unknown,
     ).toContain('only an admin');
-    expect(
-      (await outcomeOf(deployment({ values: 'a: \'{{ "{{" }} lookup }}\'' }))).effects,
-    ).toMatchObject([{ message: expect.stringContaining("only an admin's plan") }]);
+    expect(await effectsOf(deployment({ values: 'a: \'{{ "{{" }} lookup }}\'' }))).toMatchObject([
+      { message: expect.stringContaining("only an admin's plan") },
+    ]);
     await fleet.settle(
       fleetService(name, [{ name, template: 'echo', valuesFrom: [{ kind: 'Secret', name }] }]),
     );
     const rival = deployment();
     rival.spec.serviceSpec.priority = 101;
-    // A plan also tells of other tests' sources that have not converged.
-    expect(
-      (await outcomeOf(rival)).effects.filter(({ object }) => object.includes(name)),
-    ).toMatchObject([{ message: expect.stringContaining("only an admin's plan") }]);
+    expect(await effectsOf(rival)).toMatchObject([
+      { message: expect.stringContaining("only an admin's plan") },
+    ]);
     expect(JSON.stringify(await planOf([rival]))).toMatch(/password[\\":]+\*\*\*/);
     const { id } = await fleet.client.post('/plans', {}, { objects: [{ object: source }] });
     await expect(editor.send(`/plans/${id}`, {})).rejects.toThrow('no such plan');
