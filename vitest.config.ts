@@ -12,11 +12,25 @@ const common = {
   // A worker keeps its compiled code, and its installations, from one file to the next.
   isolate: false,
   // Little here runs long enough to repay the optimizing compiler, or collecting a small heap.
-  execArgv: ['--no-opt', '--initial-old-space-size=96', '--min-semi-space-size=8'],
+  // Memory that is handed back has to be faulted in again, which is slow in a virtual machine.
+  execArgv: [
+    '--no-opt',
+    '--initial-old-space-size=96',
+    '--min-semi-space-size=8',
+    '--single-threaded-gc',
+    '--no-flush-bytecode',
+    '--no-memory-reducer',
+  ],
   maxConcurrency: 6,
   env: {
     AWS_EC2_METADATA_DISABLED: 'true',
     CDK_DISABLE_CLI_TELEMETRY: 'true',
+    // The same for malloc.
+    GLIBC_TUNABLES: [
+      'glibc.malloc.hugetlb=1',
+      'glibc.malloc.mmap_threshold=33554432',
+      'glibc.malloc.trim_threshold=268435456',
+    ].join(':'),
     NODE_COMPILE_CACHE: join(tmpdir(), 'node-compile-cache'),
   },
 };
