@@ -5,12 +5,14 @@ import { LongestFirst } from './test/support/sequencer.ts';
 
 const common = {
   // Generous, because tests wait on conditions and a slow machine only makes them wait longer.
-  testTimeout: 180_000,
+  testTimeout: 360_000,
   hookTimeout: 180_000,
   // One more than there are cores, since much of a file's time goes on waiting for ticks.
   maxWorkers: 3,
   // A worker keeps its compiled code, and its installations, from one file to the next.
   isolate: false,
+  // Node runs the source as it is, which spares transforming it.
+  experimental: { viteModuleRunner: false, nodeLoader: false },
   // Little here runs long enough to repay the optimizing compiler, or collecting a small heap.
   // Memory that is handed back has to be faulted in again, which is slow in a virtual machine.
   execArgv: [
@@ -31,6 +33,8 @@ const common = {
       'glibc.malloc.mmap_threshold=33554432',
       'glibc.malloc.trim_threshold=268435456',
     ].join(':'),
+    // And for esbuild and kubectl, which end before their garbage matters.
+    GOGC: '400',
     NODE_COMPILE_CACHE: join(tmpdir(), 'node-compile-cache'),
   },
 };

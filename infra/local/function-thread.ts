@@ -1,11 +1,13 @@
 // The inside of one function's thread or process: what Lambda's Node runtime does around a handler.
+import { flushCompileCache } from 'node:module';
 import { pathToFileURL } from 'node:url';
 import { parentPort, workerData } from 'node:worker_threads';
 import type { Invocation, Outcome, ThreadData } from './functions.ts';
 
 const { bundle, name, timeoutMs, memoryMb } = (workerData ??
   JSON.parse(process.argv[2] ?? '')) as ThreadData;
-const loaded = import(pathToFileURL(bundle).href);
+// Otherwise the cache is written only when this thread ends, too late for those started meanwhile.
+const loaded = import(pathToFileURL(bundle).href).finally(flushCompileCache);
 
 async function run({ id, event }: Invocation): Promise<Outcome> {
   const deadline = Date.now() + timeoutMs;
