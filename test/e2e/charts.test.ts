@@ -41,7 +41,10 @@ async function serve(listener) {
 async function lookUp(spec, chartSpec, facts) {
   const name = unique('lookup');
   await fleet.apply(repository(name, spec));
-  return fleet.settle(template(name, chartSpec, name), facts);
+  const status = await fleet.settle(template(name, chartSpec, name), facts);
+  // Or it would be tried again and again for the rest of the file.
+  if (!status.valid) await services.remove(repository(name));
+  return status;
 }
 
 const refusal = (reason, message) => ({

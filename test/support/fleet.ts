@@ -128,14 +128,15 @@ export class TestFleet {
 
   /** Waits for `Ready` to have these facts, about the current generation. */
   becomes(object, facts) {
-    return this.#whenWritten(object.metadata.name, async () => {
+    const check = async () => {
       const { metadata, status } = await this.get(object);
       expect(status.conditions[0]).toMatchObject({
         ...facts,
         observedGeneration: metadata.generation,
       });
       return status;
-    });
+    };
+    return this.#whenWritten(object.metadata.name, check, object.kind);
   }
 
   async settle(object, facts = { status: 'True' }) {
@@ -244,12 +245,13 @@ export class TestFleet {
     return this.installation.logs();
   }
 
-  /** Looks again when an object of this name is written, and otherwise seldom. */
-  async #whenWritten(name, check) {
+  /** Looks again when an object of this name and kind is written, and otherwise seldom. */
+  async #whenWritten(name, check, kind = '') {
     let written;
     const observer = (service, request) => {
       if (service !== 'dynamodb' || !/^(Put|Update|Delete)/.test(actionOf(request))) return;
-      if (request.body.includes(`/${name}"`)) written?.resolve();
+      if ([`/${name}"`, `kind#${kind}`].every((part) => request.body.includes(part)))
+        written?.resolve();
     };
     const look = () => {
       written = Promise.withResolvers();

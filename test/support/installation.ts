@@ -13,7 +13,7 @@ import { recordCalls } from './calls.ts';
 import { folderWith, iam, shared } from './shared.ts';
 import { clientsOf } from './store.ts';
 
-const MAX_SKIPPED_TICKS = 2;
+const MAX_SKIPPED_TICKS = 6;
 
 /** By their settings. New functions cost more, until they are compiled, than most files' tests do. */
 const spares = new Map();
