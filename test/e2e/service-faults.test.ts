@@ -50,6 +50,16 @@ async function helmInHook(name, revision) {
   return Number(pid);
 }
 
+/** Killed any sooner, Helm could be started again on the old values, and hang once more. */
+async function editAndKill(source, pid) {
+  const job = () =>
+    fleet.api('GET', `/jobs/default:multiclusterservice:${source.metadata.name}:one`);
+  const { revision } = await job();
+  await fleet.apply(source);
+  await eventually(async () => expect((await job()).revision).toBeGreaterThan(revision));
+  process.kill(pid, 'SIGKILL');
+}
+
 describe.concurrent('a Helm that stops', () => {
   it('case 16: is recovered from mid-upgrade, with no uninstall and no leak', async () => {
     const name = await hookedChart('killed', 'post-upgrade');
@@ -63,8 +73,7 @@ describe.concurrent('a Helm that stops', () => {
       await fleet.admins.one.get(inRelease('ConfigMap', 'extra', name)),
     ]).toEqual([['deployed', 'pending-upgrade'], expect.anything()]);
 
-    await fleet.apply(source('v: 3'));
-    process.kill(pid, 'SIGKILL');
+    await editAndKill(source('v: 3'), pid);
     await fleet.becomes(source(), { status: 'True' });
 
     expect([await services.echo(name), await services.history(name)]).toMatchObject([
@@ -80,8 +89,7 @@ describe.concurrent('a Helm that stops', () => {
     await fleet.apply(source('hang: true'));
     const pid = await helmInHook(name, 1);
 
-    await fleet.apply(source('v: 2'));
-    process.kill(pid, 'SIGKILL');
+    await editAndKill(source('v: 2'), pid);
     await fleet.becomes(source(), { status: 'True' });
 
     const { items } = await fleet.admins.one.connection.send(
