@@ -187,18 +187,9 @@ describe.concurrent('an HTTP repository', () => {
       /larger than 100 MB/,
     ],
   ])('that serves %s is reported', async ([name, listener, reason, message]) => {
-    const own = unique('broken');
-    const subject = template(own, { chart: 'app' }, own);
-    await fleet.apply(
-      repository(own, {
-        url: await serve(listener),
-        timeout: name === 'no answer' ? '1s' : undefined,
-      }),
-    );
+    const spec = { url: await serve(listener), timeout: name === 'no answer' ? '1s' : undefined };
 
-    expect((await fleet.settle(subject, refusal(reason, message))).valid).toBe(false);
-    // Or it would be tried again and again for the rest of the file.
-    await services.remove(repository(own));
+    expect((await lookUp(spec, { chart: 'app' }, refusal(reason, message))).valid).toBe(false);
   });
 
   it('says which chart, version or repository is missing', async () => {
